@@ -1,0 +1,1 @@
+"""Amazon Braket gate and neutral-atom backends for qgt."""

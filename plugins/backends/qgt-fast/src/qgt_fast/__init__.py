@@ -1,0 +1,1 @@
+"""The tuned exact backend of qgt."""

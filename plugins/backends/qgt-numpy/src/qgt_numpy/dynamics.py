@@ -1,0 +1,77 @@
+"""Each kind of step applied to a state vector, exactly to rounding."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qgt_core import Array, Evolve, Gate, Hamiltonian, Mixer, Pulse, TooLargeError
+from qgt_core.states import apply_matrix
+from qgt_core.steps import ROTATION_GENERATORS, Step, angle_value
+
+MAX_PHASE = 1e6
+_PHASE_PER_SLICE = 4.0
+
+
+def _times(hamiltonian: Hamiltonian, state: Array) -> Array:
+    return hamiltonian.apply(state.reshape(2**hamiltonian.n_qubits, -1)).ravel()
+
+
+def integrate(
+    state: Array, ramps: Sequence[tuple[Hamiltonian, float, float]], duration: float
+) -> Array:
+    """Solve i psi' = (A + s B) psi by its Taylor series, in slices short enough not to cancel.
+
+    The terms follow from (k + 1) psi_(k+1) = -i (A psi_k + B psi_(k-1)).
+    """
+    phase = abs(duration) * sum(h.norm_bound * max(abs(a), abs(b)) for h, a, b in ramps)
+    if phase > MAX_PHASE:
+        raise TooLargeError(
+            f"Evolving under {ramps[0][0]} has time x norm = {phase:.3g}, and the limit is "
+            f"{MAX_PHASE:.0e}. Use a shorter time or smaller weights."
+        )
+    slices = max(1, math.ceil(phase / _PHASE_PER_SLICE))
+    for index in range(slices):
+        term, carried, order = state, np.zeros_like(state), 0
+        while max(np.linalg.norm(term), np.linalg.norm(carried) * abs(duration)) > 1e-17:
+            rate, carried, order = carried, np.zeros_like(state), order + 1
+            for hamiltonian, start, end in ramps:
+                acted, rise = _times(hamiltonian, term), (end - start) / slices
+                rate += (start + index * rise) * acted
+                carried += rise * acted
+            term = -1j * duration / slices / order * rate
+            state = state + term
+    return state
+
+
+def apply_step(state: Array, step: Step, parameters: Array, *, undo: bool = False) -> Array:
+    """The state after ``step``, or before it if ``undo``."""
+    if isinstance(step, Gate):
+        matrix = step.matrix(parameters)
+        return apply_matrix(state, matrix.conj().T if undo else matrix, step.qubits, step.controls)
+    if isinstance(step, Pulse):
+        if undo:
+            return integrate(
+                state, [(h, end, start) for h, start, end in step.ramps], -step.duration
+            )
+        return integrate(state, step.ramps, step.duration)
+    assert isinstance(step, Evolve)
+    hamiltonian, time = step.hamiltonian, angle_value(step.angle, parameters) * (-1 if undo else 1)
+    if isinstance(hamiltonian, Mixer):
+        for qubit in range(hamiltonian.n_qubits):
+            state = apply_step(state, Gate("rx", (qubit,), 2 * time), parameters)
+        return state
+    if hamiltonian.diagonal:
+        return np.exp(-1j * time * _times(hamiltonian, np.ones(len(state))).real) * state
+    return integrate(state, [(hamiltonian, 1.0, 1.0)], time)
+
+
+def apply_generator(state: Array, step: Gate | Evolve) -> Array:
+    """G times the state, where the step is exp(-i angle G)."""
+    if isinstance(step, Evolve):
+        return _times(step.hamiltonian, state)
+    generator = ROTATION_GENERATORS[step.name]
+    # Where the controls are off the two results agree, so their difference is zero there.
+    return apply_matrix(state, generator, step.qubits, step.controls) - apply_matrix(
+        state, 0 * generator, step.qubits, step.controls
+    )

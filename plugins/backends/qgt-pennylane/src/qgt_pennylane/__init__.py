@@ -1,0 +1,1 @@
+"""PennyLane backend for qgt."""

@@ -1,0 +1,1 @@
+"""Graph neural tangent kernels and their quantum algorithm."""

@@ -1,0 +1,1 @@
+"""Graph transformer with quantum-correlation attention."""

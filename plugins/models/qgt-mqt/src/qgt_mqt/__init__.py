@@ -1,0 +1,1 @@
+"""The Molecular Quantum Transformer."""

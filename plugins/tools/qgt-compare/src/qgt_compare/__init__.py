@@ -1,0 +1,1 @@
+"""Compare every installed qgt model with classical controls."""

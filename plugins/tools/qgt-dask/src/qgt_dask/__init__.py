@@ -1,0 +1,1 @@
+"""Run qgt jobs on a dask.distributed cluster."""
