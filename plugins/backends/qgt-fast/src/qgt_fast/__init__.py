@@ -1,1 +1,5 @@
 """The tuned exact backend of qgt."""
+
+from qgt_fast.evolver import FastEvolver
+
+__all__ = ["FastEvolver"]
