@@ -1,31 +1,59 @@
-"""Measuring in a setting: the gates that turn it into Z, and shots drawn from a known state."""
+"""Shots drawn from a known state."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from qgt_core.graph import Array
 from qgt_core.observables import Observable
+from qgt_core.operations import turn_to_z
 from qgt_core.resources import require_memory
-from qgt_core.states import apply_matrix, basis_bits, qubit_count
-from qgt_core.steps import Gate
+from qgt_core.states import basis_bits, qubit_count
+
+_TURNS = {axis: turn_to_z(axis, 0)[0].matrix for axis in "XY"} | {"Z": np.eye(2)}
+_QUBITS_PER_TURN = 4
+_BLOCK_TURNS: dict[str, Array] = {"": np.eye(1)}
 
 
-def basis_change(setting: str) -> list[Gate]:
-    """The rotations after which a Z measurement of each qubit measures its axis in ``setting``."""
-    turns = {"X": ("ry", -np.pi / 2), "Y": ("rx", np.pi / 2)}
-    return [Gate(turns[a][0], (q,), turns[a][1]) for q, a in enumerate(setting) if a != "Z"]
+def _turn(axes: str) -> Array:
+    """The matrix that takes these axes of neighbouring qubits to Z."""
+    if axes not in _BLOCK_TURNS:
+        _BLOCK_TURNS[axes] = np.kron(_turn(axes[:-1]), _TURNS[axes[-1]])
+    return _BLOCK_TURNS[axes]
+
+
+def outcome_probabilities(state: Array, setting: str) -> Array:
+    """The probability of each outcome when qubit q is measured along ``setting[q]``."""
+    turned = state
+    if set(setting) != {"Z"}:
+        for start in range(0, len(setting), _QUBITS_PER_TURN):
+            # Each product moves the qubits that it has turned from the front to the back.
+            turn = _turn(setting[start : start + _QUBITS_PER_TURN])
+            turned = turned.reshape(len(turn), -1).T @ turn.T
+        turned = turned.reshape(-1, len(state)).T
+    return (turned.real**2 + turned.imag**2).reshape(len(state), -1).sum(axis=1, dtype=float)
+
+
+def require_shot_memory(shots: int, n: int, settings: int) -> None:
+    """Refuse a number of shots whose bits would not fit in memory."""
+    require_memory(shots * n * (settings + 24), f"Drawing {shots:,} shots", "Ask for fewer.")
+
+
+def _draws(
+    state: Array, settings: list[str], shots: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    for setting in settings:
+        weights = outcome_probabilities(state, setting)
+        counts = rng.multinomial(shots, weights / weights.sum())
+        seen = np.flatnonzero(counts)
+        yield np.repeat(basis_bits(seen, len(setting)), counts[seen], axis=0)
 
 
 def sample_state(
     state: Array, observable: Observable, shots: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Values and standard errors from ``shots`` simulated measurements in each setting."""
-    n, samples = qubit_count(state), []
+    n = qubit_count(state)
     settings = observable.settings(n)
-    require_memory(shots * n * (len(settings) + 24), f"Drawing {shots:,} shots", "Ask for fewer.")
-    for setting in settings:
-        turned = state.reshape(len(state), -1)
-        for gate in basis_change(setting):
-            turned = apply_matrix(turned, gate.matrix(np.empty(0)), gate.qubits)
-        weights = (np.abs(turned) ** 2).sum(axis=1, dtype=float)
-        samples.append(basis_bits(rng.choice(len(state), shots, p=weights / weights.sum()), n))
-    return observable.estimate(samples)
+    require_shot_memory(shots, n, len(settings))
+    return observable.estimate(list(_draws(state, settings, shots, rng)))
