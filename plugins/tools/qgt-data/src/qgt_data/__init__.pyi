@@ -1,4 +1,15 @@
+from .couplings import couple_by_distance as couple_by_distance
+from .couplings import couple_by_label as couple_by_label
 from .dataset import Dataset as Dataset
+from .elements import SYMBOLS as SYMBOLS
+from .files import File as File
+from .generators import graph_covers as graph_covers
+from .loading import load as load
+from .readers.xyz import Frame as Frame
+from .readers.xyz import read_frames as read_frames
+from .reading import Reading as Reading
+from .records import Reader as Reader
+from .records import Records as Records
 from .splits import Split as Split
 from .splits import k_folds as k_folds
 from .splits import split as split

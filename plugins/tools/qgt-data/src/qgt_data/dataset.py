@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgt_core import Array, Graph
+from qgt_core import Array, Graph, InputError
 
 Task = Literal["classification", "regression"]
 
@@ -27,6 +27,8 @@ class Dataset:
         notes: What the reader merged or left out, and other oddities, one sentence each.
         options: The reading options that shape the graphs. A run folder keeps them, so that new
             data is read as the training data was.
+        columns: Everything that could be named as a target.
+        target_problem: Why there are no targets, and the way out.
     """
 
     graphs: tuple[Graph, ...]
@@ -38,12 +40,20 @@ class Dataset:
     name: str = ""
     notes: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    target_problem: str = ""
 
     def __len__(self) -> int:
         return len(self.graphs)
 
     def __iter__(self) -> Iterator[Graph]:
         return iter(self.graphs)
+
+    def require_targets(self) -> Array:
+        """``targets``, or an error that says why there are none."""
+        if self.targets is None:
+            raise InputError(self.target_problem or f"{self.name or 'The data'} has no targets.")
+        return self.targets
 
     def subset(self, indices: ArrayLike) -> Self:
         """The chosen graphs with their targets, and no folds."""

@@ -1,0 +1,1 @@
+"""The ``qgt correlate``, ``qgt data`` and ``qgt cache`` commands."""

@@ -1,0 +1,173 @@
+"""Edge lists: two nodes and an optional weight on each line. A lone node is an isolated one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from qgt_core import Array, Graph
+from qgt_data.files import File
+from qgt_data.reading import Reading
+from qgt_data.records import Reader, Records
+from qgt_data.tables import Row, categories, columns_under, is_number, numbers, read_rows
+
+_HEADINGS = {
+    "source": r"source|src|from|start|(node|vertex|id)_?(1|a|i)|(source|from|src)_?(node|id)+",
+    "target": r"target|dst|dest|destination|to|end|(node|vertex|id)_?(2|b|j)|(target|to|dst)_?(node|id)+",
+    "weight": r"w|(edge_?)?weights?|couplings?|value|strength",
+    "label": r"(edge_?|bond_?)?(label|type)",
+    "graph": r"graph_?(id|name)?",
+}
+_NETWORKX_DATA = re.compile(r"\{(?:'weight': (?:np\.\w+\()?([^\s,)}]+)\)?)?\}\s*$")
+_WHOLE = re.compile(r"[0-9]{1,18}(\.0*)?")
+_MOST_TITLE_ROWS = 10
+
+
+def _data_lines(file: File) -> Iterator[str]:
+    for line in file.stream():
+        if line.lstrip(' \t"').startswith(("#", "%")):
+            yield "\n"
+        else:
+            line = line.partition(" #")[0] if " # " in line else line
+            yield _NETWORKX_DATA.sub(r"\1", line) if "{" in line else line
+
+
+def _roles(cells: Sequence[str]) -> list[str]:
+    """What each heading means, or the heading itself."""
+    plain = [cell.casefold().replace(" ", "_") for cell in cells]
+    return [
+        next((role for role, names in _HEADINGS.items() if re.fullmatch(names, word)), cell)
+        for word, cell in zip(plain, cells, strict=True)
+    ]
+
+
+def _numbered(row: Row) -> bool:
+    return all(map(is_number, row.cells[:2]))
+
+
+def _header(file: File, rows: list[Row], records: Records) -> tuple[list[str], int]:
+    """The role of each column, and the index of the first row of data."""
+    top = rows[:_MOST_TITLE_ROWS]
+    for k, row in enumerate(top):
+        if {"source", "target"} <= set(roles := _roles(row.cells)):
+            if any(len(above.cells) > 1 and _numbered(above) for above in top[:k]):
+                file.fail("this header stands below some edges. Move it to the top.", row.line)
+            return roles, k + 1
+    start = next((k for k, row in enumerate(top) if _numbered(row)), 0)
+    if start and all(map(_numbered, rows[start:])):
+        for row in top[:start]:
+            if len(row.cells) <= len(rows[start].cells) and any(map(is_number, row.cells[:2])):
+                file.fail("is this an edge or a title? Start a title with #.", row.line)
+            records.warn(f"Took {file.place(row.line)} as a title or header.")
+    elif not _numbered(first := rows[0]) and len(rows) > 1:
+        later = {cell for row in rows[1:] for cell in row.cells[:2]}
+        start = int(len(first.cells) == 3 and not is_number(first.cells[2]))
+        pairs = [row.cells for row in rows[1:] if row.cells[1:]]
+        if pairs and all(not is_number(u) and is_number(v) for u, v, *_ in pairs):
+            file.fail(
+                "this does not look like an edge list. If it is one, add the header "
+                "source,target. If it holds molecules, name their column with --smiles-column."
+            )
+        if later.isdisjoint(first.cells[:2]) and not (len(first.cells) == 3 and not start):
+            if not start:
+                file.fail(
+                    f"is {' '.join(first.cells)[:60]!r} a title, a header or data? Start a title "
+                    "with #, or put the header source,target above the data.",
+                    first.line,
+                )
+            records.warn(f"Took {file.place(first.line)} as a title or header.")
+        else:
+            start = 0
+    else:
+        start = 0
+    for row in rows[start:]:
+        if len(row.cells) > 3:
+            file.fail(
+                f"expected two nodes and perhaps a weight, not {len(row.cells)} cells. For more "
+                "columns, add a header with source and target.",
+                row.line,
+            )
+    return ["source", "target", "weight"], start
+
+
+def _node_numbers(names: Sequence[str], records: Records) -> dict[str, int]:
+    """Numbers from 0 or 1 keep their places. Other names are numbered as they appear."""
+    distinct = list(dict.fromkeys(names))
+    if not all(map(_WHOLE.fullmatch, distinct)):
+        if len({name.casefold() for name in distinct}) < len(distinct):
+            records.warn("Some node names differ only in letter case. They are separate nodes.")
+        return {name: k for k, name in enumerate(distinct)}
+    values = np.array([int(name.partition(".")[0]) for name in distinct])
+    present, ranks = np.unique(values, return_inverse=True)
+    if present[-1] > 2 * len(present) + 10:
+        records.warn("Node numbers have wide gaps, so they were taken as names, in rising order.")
+    else:
+        ranks = values - min(present[0], 1)
+        sentence = "Took {:,} node number(s) that no line mentions as isolated nodes."
+        records.counts[sentence] += int(ranks.max()) + 1 - len(present)
+    return dict(zip(distinct, ranks.tolist(), strict=True))
+
+
+def _weights(file: File, cells: list[str], lines: list[int], reading: Reading) -> Array:
+    weights = numbers(cells, lambda k: file.place(lines[k]), reading.decimal)
+    for k in np.flatnonzero(~np.isfinite(weights))[:1]:
+        problem = f"the weight {cells[k]!r} is no finite number."
+        file.fail(problem if cells[k] else "this edge has no weight, but others do.", lines[k])
+    return weights
+
+
+def _read(file: File, reading: Reading) -> Records:
+    records = Records()
+    if not (rows := read_rows(file, _data_lines(file))):
+        return records
+    roles, start = _header(file, rows, records)
+    rows = rows[start:]
+    table = columns_under(file, roles, rows)
+    if unused := [name for name in table if name not in _HEADINGS and any(table[name])]:
+        records.warn(f"Did not use the column(s) {', '.join(unused)}. Weights go under 'weight'.")
+    sources, targets = table["source"], table["target"]
+    members = defaultdict(list)
+    for k, name in enumerate(table.get("graph") or [file.path] * len(rows)):
+        if not sources[k] or not name:
+            file.fail(f"the {'source' if name else 'graph'} is empty.", rows[k].line)
+        if not targets[k] and table.get("weight", targets)[k]:
+            file.fail("the target is empty.", rows[k].line)
+        members[name].append(k)
+    joined = [k for k, target in enumerate(targets) if target]
+    records.counts["Took {:,} line(s) with one node as declaring that node."] += len(rows) - len(
+        joined
+    )
+    weights = labels = None
+    if any(table.get("weight", ())):
+        weights = np.zeros(len(rows))
+        cells = [table["weight"][k] for k in joined]
+        weights[joined] = _weights(file, cells, [rows[k].line for k in joined], reading)
+    if any(table.get("label", ())):
+        labels = categories([cell if targets[k] else "0" for k, cell in enumerate(table["label"])])
+    for name, own in members.items():
+        number = _node_numbers(
+            [end for k in own for end in (sources[k], targets[k]) if end], records
+        )
+        listed = np.array([k for k in own if targets[k]], dtype=int)
+        ends = [number[end] for k in listed.tolist() for end in (sources[k], targets[k])]
+        n = max(number.values()) + 1
+        distinct = records.merge_edges(
+            n,
+            np.array(ends, dtype=np.int64).reshape(-1, 2),
+            None if weights is None else weights[listed],
+            lambda k, listed=listed: file.place(rows[listed[k]].line),  # type: ignore[misc]
+        )
+        kept = listed[distinct.rows]
+        graph = Graph.from_canonical(
+            n,
+            distinct.edges,
+            weights=None if weights is None else weights[kept],
+            edge_labels=None if labels is None else labels[kept],
+            name=name,
+        )
+        records.add(graph, file.place(rows[own[0]].line), {})
+    return records
+
+
+edges = Reader(_read, (".edges", ".edgelist", ".el", ".ncol"))

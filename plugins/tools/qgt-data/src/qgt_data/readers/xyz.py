@@ -1,0 +1,190 @@
+"""XYZ and extended XYZ, with any number of frames."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qgt_core import Array, Graph, InputError
+from qgt_data.elements import ATOMIC_NUMBERS
+from qgt_data.files import File, open_files
+from qgt_data.reading import ANGSTROM_PER_UNIT, Reading
+from qgt_data.records import Reader, Records
+from qgt_data.tables import is_identifier, is_number
+
+_FIELD = re.compile(r"""(?<!\S)([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
+_ATOM = np.dtype([("symbol", "U8"), ("position", float, 3)])
+_PLAIN = "species:S:1:pos:R:3"
+_SETTINGS = ("charge", "spin", "multiplicity", "time", "step", "frame", "i")
+_LINES_AT_ONCE = 50_000
+
+
+class Frame(NamedTuple):
+    """Atomic numbers (n,), positions (n, 3) in Angstrom, and the comment's key=value pairs."""
+
+    numbers: Array
+    positions: Array
+    info: dict[str, Any]
+
+
+class _Text(NamedTuple):
+    line: int
+    info: dict[str, str]
+    atoms: list[str]
+
+
+def _split_frames(file: File, records: Records) -> Iterator[_Text]:
+    stream, number, titles, found = file.stream(), 0, [], False
+    for line in stream:
+        number += 1
+        if not (count := line.strip().rstrip(",;")):
+            continue
+        if not (count.isdecimal() and len(count) < 10 and int(count)):
+            if found or len(count.split()) >= 4 and all(map(is_number, count.split()[1:4])):
+                file.fail(
+                    f"expected the number of atoms that follow, not {count[:60]!r}. "
+                    "Check the count above the atoms.",
+                    number,
+                )
+            titles.append(number)
+            continue
+        found, n, comment = True, int(count), next(stream, "")
+        atoms, start = list(itertools.islice(stream, n)), number
+        number += 1 + n
+        if len(atoms) < n:
+            file.fail(
+                f"{n} atoms are announced, but {len(atoms)} follow the comment line, which must "
+                "be there even if it is empty.",
+                start,
+            )
+        fields = _FIELD.findall(comment)
+        yield _Text(start, {key.lower(): a or b or c for key, a, b, c in fields}, atoms)
+    if titles:
+        records.warn(f"Took {file.place(titles[0])} as a title.")
+
+
+def _columns(file: File, frame: _Text, records: Records) -> tuple[int, ...]:
+    """Where the element and the coordinates are, by the frame's Properties."""
+    parts = frame.info.get("properties", _PLAIN).lower().split(":")
+    try:
+        starts = itertools.accumulate(map(int, parts[2::3]), initial=0)
+        start = dict(zip(parts[::3], starts, strict=False))
+        element, x = start.pop("species" if "species" in start else "z"), start.pop("pos")
+    except (KeyError, ValueError):
+        file.fail(f"Properties must name species and pos, as in {_PLAIN}.", frame.line + 1)
+    return element, x, x + 1, x + 2
+
+
+def _atom(file: File, text: str, columns: tuple[int, ...], line: int) -> tuple[int, list[float]]:
+    """One line in any spelling: commas or semicolons between cells, decimal commas, C1 for C."""
+    cells = text.replace(";", " ").replace('"', " ").split()
+    if len(cells) < 4:
+        cells = text.replace(",", " ").split()
+    with suppress(ValueError, IndexError):
+        symbol, *spelt = (cells[k].rstrip(",") for k in columns)
+        spelt = [re.sub(r"\*\^|[dD]", "e", cell).replace("\u2212", "-") for cell in spelt]
+        position = [float(cell.replace(",", ".")) for cell in spelt]
+        if np.isfinite(position).all():
+            element = ATOMIC_NUMBERS.get(re.sub(r"(?<=[a-z])_?\d+$", "", symbol.lower()))
+            if element is None:
+                file.fail(f"{symbol!r} is no element.", line)
+            return element, position
+    file.fail(f"expected an element and three coordinates, not {text.strip()[:60]!r}.", line)
+
+
+def _parse(file: File, frames: list[_Text], columns: tuple[int, ...]) -> tuple[Array, Array]:
+    lines = [line for frame in frames for line in frame.atoms]
+    if lines[0].strip():
+        with suppress(ValueError, KeyError):
+            atoms = np.loadtxt(lines, dtype=_ATOM, usecols=columns, ndmin=1, comments=None)
+            numbers = [ATOMIC_NUMBERS[symbol.lower()] for symbol in atoms["symbol"].tolist()]
+            if len(atoms) == len(lines) and np.isfinite(atoms["position"]).all():
+                return np.array(numbers), atoms["position"]
+    slow = [
+        _atom(file, text, columns, line)
+        for frame in frames
+        for line, text in enumerate(frame.atoms, frame.line + 2)
+    ]
+    return np.array([atom[0] for atom in slow]), np.array([atom[1] for atom in slow])
+
+
+def _batches(file: File, records: Records) -> Iterator[list[_Text]]:
+    """Runs of frames with one layout, few enough to keep as text."""
+    frames = _split_frames(file, records)
+    for _, run in itertools.groupby(
+        frames, lambda frame: (frame.line // _LINES_AT_ONCE, frame.info.get("properties"))
+    ):
+        yield list(run)
+
+
+def _read(file: File, reading: Reading) -> Records:
+    records = Records(coupling="inverse-square")
+    no_edges = np.empty((0, 2), dtype=np.int64)
+    for frames in _batches(file, records):
+        numbers, positions = _parse(file, frames, _columns(file, frames[0], records))
+        positions = positions * ANGSTROM_PER_UNIT[reading.unit]
+        part, end = Records(), 0
+        for k, (line, info, atoms) in enumerate(frames, len(records.graphs) + 1):
+            start, end = end, end + len(atoms)
+            part.places.append(file.place(line + 1))
+            part.graphs.append(
+                Graph.from_canonical(
+                    len(atoms),
+                    no_edges,
+                    node_labels=numbers[start:end],
+                    positions=positions[start:end],
+                    name=info.get("name") or f"{k} of {file.path}",
+                )
+            )
+            if "lattice" in info and "t" in info.get("pbc", "t").lower():
+                part.counts["Read {:,} periodic frame(s) without their periodic images."] += 1
+        keys = dict.fromkeys(itertools.chain.from_iterable(frame.info for frame in frames))
+        part.columns = {key: [frame.info.get(key, "") for frame in frames] for key in keys}
+        records.extend(part)
+    if len(records.graphs) == 1:
+        records.graphs[0] = records.graphs[0].replace(name=file.path)
+    for key in ("properties", "lattice", "pbc"):
+        records.columns.pop(key, None)
+    records.targets = tuple(
+        key
+        for key, cells in records.columns.items()
+        if is_number(cells[0]) and not is_identifier(key) and key not in _SETTINGS
+    )
+    return records
+
+
+def _typed(text: str) -> Any:
+    for kind in (int, float):
+        if is_number(text):
+            with suppress(ValueError):
+                return kind(text.replace(",", "."))
+    return text
+
+
+def read_frames(path: str | Path, *, unit: str = "angstrom") -> list[Frame]:
+    """The frames of an XYZ file, whose coordinates are in ``unit``.
+
+    Keys of ``info`` are in lower case, and values are numbers where they parse as such.
+    """
+    with open_files(Path(path)) as files:
+        if len(files) != 1:
+            raise InputError(f"{path} must be one XYZ file.")
+        records = _read(files[0], Reading(unit=unit))
+        if not records.graphs:
+            files[0].fail("there is no frame in it. An XYZ file starts with the number of atoms.")
+    columns = records.columns.items()
+    return [
+        Frame(
+            np.array(graph.node_labels),
+            np.array(graph.positions),
+            {key: _typed(cells[k]) for key, cells in columns if cells[k]},
+        )
+        for k, graph in enumerate(records.graphs)
+    ]
+
+
+xyz = Reader(_read, (".xyz", ".extxyz"))

@@ -1,0 +1,60 @@
+"""The options of :func:`qgt_data.load`."""
+
+import codecs
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from qgt_core import InputError
+
+COUPLING_POWERS = {"inverse-square": 2, "inverse": 1, "inverse-sixth": 6, "coulomb": 1, "equal": 0}
+ANGSTROM_PER_UNIT = {"angstrom": 1.0, "bohr": 0.529177210544}
+CHOICES = {
+    "task": ("classification", "regression"),
+    "coupling": tuple(COUPLING_POWERS),
+    "unit": tuple(ANGSTROM_PER_UNIT),
+    "hydrogens": ("add", "remove"),
+    "decimal": ("point", "comma"),
+}
+_SHAPING = ("coupling", "cutoff", "edge_couplings", "hydrogens")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a source. docs/data.md explains each option."""
+
+    format: str | None = None
+    target: str | Sequence[str] = ()
+    task: str | None = None
+    labels: str | Path | None = None
+    smiles_column: str | None = None
+    hydrogens: str | None = None
+    coupling: str | None = None
+    cutoff: float | None = None
+    unit: str = "angstrom"
+    edge_couplings: Mapping[Any, float] = field(default_factory=dict)
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    skip_bad_rows: bool = False
+    max_nodes: int | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        for name in ("cutoff", "max_nodes", "limit"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"{name} must be a positive number, not {value!r}.")
+        try:
+            codecs.lookup(self.encoding)
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(f"There is no text encoding {self.encoding!r}.") from None
+
+    @property
+    def shaping(self) -> dict[str, Any]:
+        """The options that decide what graph a record becomes, whichever file it is in."""
+        return {name: getattr(self, name) for name in _SHAPING if getattr(self, name)}

@@ -1,0 +1,145 @@
+"""Delimited text as people save it, and the numbers in its cells."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qgt_core import Array, InputError
+from qgt_data.files import File
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
+
+_SPACED_WITH_DECIMAL_COMMA = re.compile(r"[^\s,]+\s+[^\s,]+\s+[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_IDENTIFIER = re.compile(r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|")
+
+
+class Row(NamedTuple):
+    """A row's line number and its cells, stripped, without the empty ones at the end."""
+
+    line: int
+    cells: list[str]
+
+
+def _separator(lines: Sequence[str]) -> str | None:
+    sample = [text for line in lines[:1000] if (text := line.strip(" \n")) and text[0] not in "#%"]
+    sample = [re.sub(r'"[^"]*"', "_", text) for text in sample]
+    if any(map(_SPACED_WITH_DECIMAL_COMMA.fullmatch, sample)) and not any(";" in s for s in sample):
+        return "\t" if all("\t" in text for text in sample[-3:]) else None
+    for separator in ";\t|,":
+        if 2 * sum(separator in text for text in sample) >= max(1, len(sample)):
+            return separator
+    return "," if any(re.search("[^\\d\\s],", text) for text in sample[-3:]) else None
+
+
+def read_rows(file: File, lines: Iterable[str] | None = None) -> list[Row]:
+    """The rows that are not empty, split at semicolons, tabs, bars, commas or else spaces."""
+    lines = list(file.stream() if lines is None else lines)
+    if lines and re.fullmatch(r'"?sep=."?', lines[0].strip(), re.IGNORECASE):
+        lines[0] = ""
+    separator = _separator(lines)
+    if separator is None:
+        lines = [line.replace("\t", " ").replace("\xa0", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator or " ", skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for record in reader:
+            if reader.line_num > line and "".join(lines[line - 1 : reader.line_num]).count('"') % 2:
+                file.fail("a quotation mark is never closed.", line)
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append(Row(line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        file.fail(f"this is no table ({error}).", line)
+    if rows and not any(row.cells[0] for row in rows):
+        margin = min(next(k for k, cell in enumerate(row.cells) if cell) for row in rows)
+        rows = [Row(row.line, row.cells[margin:]) for row in rows]
+    return rows
+
+
+def columns_under(file: File, header: Sequence[str], rows: Sequence[Row]) -> dict[str, list[str]]:
+    """The cells under each heading. A row may be short, as its last cells may be empty."""
+    for row in rows:
+        if len(row.cells) > len(header):
+            file.fail(
+                f"{len(row.cells)} cells, but the header has {len(header)}. Name every column, "
+                "and quote cells that contain the separator.",
+                row.line,
+            )
+    names = [name or f"column {k + 1} index" for k, name in enumerate(header)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        file.fail(f"two columns are named {twice[0]!r}. Rename one.")
+    return {
+        name: [row.cells[k] if k < len(row.cells) else "" for row in rows]
+        for k, name in enumerate(names)
+    }
+
+
+def find_column(wanted: str, names: Iterable[str]) -> str | None:
+    """The column of that name; failing that, the only one that differs in case or spacing."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_-]+", " ", name.strip().casefold())
+
+    names = list(names)
+    close = [name for name in names if plain(name) == plain(wanted)]
+    return wanted if wanted in names else close[0] if len(close) == 1 else None
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column's name says that it identifies rows, and so is nothing to learn."""
+    return _IDENTIFIER.fullmatch(name.casefold()) is not None
+
+
+def _number(text: str) -> float:
+    try:
+        return math.nan if "_" in text else float(text.replace("\u2212", "-"))
+    except ValueError:
+        return math.nan
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a finite number, with a decimal point or comma."""
+    return math.isfinite(_number(text.replace(",", ".")))
+
+
+def numbers(cells: Sequence[str], place: Callable[[int], str], decimal: str | None) -> Array:
+    """A column as float64, with NaN for what is no number. Ambiguous commas are refused."""
+    joined = "".join(cells)
+    if decimal is None and "," in joined:
+        commas = [
+            k for k, cell in enumerate(cells) if "," in cell and is_number(cell.replace(".", ""))
+        ]
+        points = any("." in cell and is_number(cell.replace(",", "")) for cell in cells)
+        if commas and (points or all(_THOUSANDS.fullmatch(cells[k]) for k in commas)):
+            raise InputError(
+                f"{place(commas[0])}: the comma in {cells[commas[0]]!r} may be a decimal mark or "
+                "separate thousands. Pass --decimal comma or --decimal point."
+            )
+        cells = [cell.replace(",", ".") for cell in cells]
+    elif decimal is not None:
+        mark, group = ".," if decimal == "point" else ",."
+        grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{mark}]\d*)?")
+        cells = [cell.replace(group, "" if grouped.fullmatch(cell) else "?") for cell in cells]
+        cells = [cell.replace(",", ".") for cell in cells]
+    elif "_" not in joined:
+        try:
+            return np.array(cells, dtype=np.float64)
+        except ValueError:
+            pass
+    return np.array([_number(cell) for cell in cells], dtype=np.float64)
+
+
+def categories(cells: Sequence[str]) -> Array:
+    """Labels as int64 if all are whole numbers, otherwise as text."""
+    try:
+        return np.array(cells, dtype=np.int64)
+    except (ValueError, OverflowError):
+        return np.array(cells, dtype=str)
