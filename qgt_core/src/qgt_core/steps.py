@@ -104,11 +104,18 @@ class Evolve:
 class Pulse:
     """Evolution for ``duration`` under the sum of f_k(t) H_k, each f_k linear in time.
 
-    ``ramps`` holds (H_k, f_k at the start, f_k at the end).
+    ``ramps`` holds (H_k, f_k at the start, f_k at the end). Either end may follow a parameter.
     """
 
     duration: float
-    ramps: tuple[tuple[Hamiltonian, float, float], ...]
+    ramps: tuple[tuple[Hamiltonian, Angle, Angle], ...]
+
+    def bound_ramps(self, parameters: Array) -> list[tuple[Hamiltonian, float, float]]:
+        """The ramps as numbers, under one row of parameters."""
+        return [
+            (hamiltonian, angle_value(start, parameters), angle_value(end, parameters))
+            for hamiltonian, start, end in self.ramps
+        ]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgt_core import Array, Evolve, Gate, Hamiltonian, Mixer, Pulse, TooLargeError
+from qgt_core import Array, Evolve, Gate, Hamiltonian, Mixer, Param, Pulse, TooLargeError
 from qgt_core.states import apply_matrix
 from qgt_core.steps import ROTATION_GENERATORS, Step, angle_value
+
+Ramps = Sequence[tuple[Hamiltonian, float, float]]
 
 MAX_PHASE = 1e6
 _PHASE_PER_SLICE = 4.0
@@ -17,14 +19,16 @@ def _times(hamiltonian: Hamiltonian, state: Array) -> Array:
     return hamiltonian.apply(state.reshape(2**hamiltonian.n_qubits, -1)).ravel()
 
 
-def integrate(
-    state: Array, ramps: Sequence[tuple[Hamiltonian, float, float]], duration: float
-) -> Array:
+def _phase(ramps: Ramps, duration: float) -> float:
+    return abs(duration) * sum(h.norm_bound * max(abs(a), abs(b)) for h, a, b in ramps)
+
+
+def integrate(state: Array, ramps: Ramps, duration: float) -> Array:
     """Solve i psi' = (A + s B) psi by its Taylor series, in slices short enough not to cancel.
 
     The terms follow from (k + 1) psi_(k+1) = -i (A psi_k + B psi_(k-1)).
     """
-    phase = abs(duration) * sum(h.norm_bound * max(abs(a), abs(b)) for h, a, b in ramps)
+    phase = _phase(ramps, duration)
     if phase > MAX_PHASE:
         raise TooLargeError(
             f"Evolving under {ramps[0][0]} has time x norm = {phase:.3g}, and the limit is "
@@ -44,17 +48,22 @@ def integrate(
     return state
 
 
+def _through(state: Array, pulse: Pulse, parameters: Array, start: float, end: float) -> Array:
+    """Evolve from one fraction of a pulse's duration to another."""
+    ramps = [
+        (h, a + start * (b - a), a + end * (b - a)) for h, a, b in pulse.bound_ramps(parameters)
+    ]
+    return integrate(state, ramps, (end - start) * pulse.duration)
+
+
 def apply_step(state: Array, step: Step, parameters: Array, *, undo: bool = False) -> Array:
     """The state after ``step``, or before it if ``undo``."""
     if isinstance(step, Gate):
         matrix = step.matrix(parameters)
         return apply_matrix(state, matrix.conj().T if undo else matrix, step.qubits, step.controls)
     if isinstance(step, Pulse):
-        if undo:
-            return integrate(
-                state, [(h, end, start) for h, start, end in step.ramps], -step.duration
-            )
-        return integrate(state, step.ramps, step.duration)
+        start, end = (1.0, 0.0) if undo else (0.0, 1.0)
+        return _through(state, step, parameters, start, end)
     assert isinstance(step, Evolve)
     hamiltonian, time = step.hamiltonian, angle_value(step.angle, parameters) * (-1 if undo else 1)
     if isinstance(hamiltonian, Mixer):
@@ -75,3 +84,25 @@ def apply_generator(state: Array, step: Gate | Evolve) -> Array:
     return apply_matrix(state, generator, step.qubits, step.controls) - apply_matrix(
         state, 0 * generator, step.qubits, step.controls
     )
+
+
+def step_gradient(state: Array, adjoint: Array, step: Step, parameters: Array) -> Array:
+    """One step's share of the gradient, from the state and the adjoint state just after it."""
+    gradient = np.zeros(len(parameters))
+    if isinstance(step, Gate | Evolve) and isinstance(step.angle, Param):
+        slope = 2 * np.vdot(adjoint, apply_generator(state, step)).imag
+        gradient[step.angle.index] = step.angle.scale * slope
+    elif isinstance(step, Pulse) and any(isinstance(f, Param) for r in step.ramps for f in r):
+        # The integral of 2 Im <adjoint| dH |state> over the pulse, by Gauss-Legendre quadrature.
+        phase = _phase(step.bound_ramps(parameters), step.duration)
+        nodes, weights = np.polynomial.legendre.leggauss(8 + math.ceil(phase))
+        now = 1.0
+        for at, weight in zip((1 - nodes) / 2, weights * step.duration, strict=True):
+            state, adjoint = (_through(v, step, parameters, now, at) for v in (state, adjoint))
+            now = at
+            for hamiltonian, start, end in step.ramps:
+                for value, share in ((start, 1 - at), (end, at)):
+                    if isinstance(value, Param):
+                        slope = np.vdot(adjoint, _times(hamiltonian, state)).imag
+                        gradient[value.index] += value.scale * share * weight * slope
+    return gradient
