@@ -1,0 +1,235 @@
+"""The ``braket-ahs`` backend: neutral atoms, on Braket's local analog simulator or on Aquila."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qgt_braket.experiment import ERROR_ATOMS, Experiment
+from qgt_braket.layout import SPACING, checked_spacing, distances, lay_out
+from qgt_braket.limits import AQUILA, C6, Limits
+from qgt_braket.readout import AXES, estimate, sound_shots
+from qgt_braket.remote import Job, PaidDevice
+from qgt_braket.rydberg import RydbergProgram
+from qgt_braket.schedule import Schedule
+from qgt_core import (
+    Array,
+    Capabilities,
+    CapabilityError,
+    Correlators,
+    GraphHamiltonian,
+    InputError,
+    LayeredProgram,
+    Observable,
+    Program,
+    Progress,
+    QgtWarning,
+    Result,
+    StateEvolver,
+)
+from qgt_core.resources import require_memory
+
+AQUILA_ARN = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
+LOCAL_ATOMS = 16
+_BYTES_PER_SHOT = 2000  # The SDK makes several objects of each.
+_UNAVAILABLE = (
+    "XY-YX, XZ-ZX and YZ-ZY cannot be measured with global pulses. Each block holds its "
+    "symmetric part, (C + C^T) / 2."
+)
+
+
+def simulate(schedule: Schedule, shots: int, seed: int) -> Array:
+    """The (shots, n) bits from Braket's local simulator, sorted by outcome."""
+    from braket.devices import LocalSimulator
+
+    # The simulator holds the fields constant over each step. That costs about 30 step^2 in a
+    # probability, which is kept to a tenth of the standard error.
+    rates = (C6 / distances(schedule.sites) ** 6, schedule.detuning, schedule.local, schedule.rabi)
+    fastest = max(np.abs(rate).max() for rate in (*rates, 1.0))
+    step = min(math.sqrt(0.1 / math.sqrt(shots) / 30), 0.01, 0.2 / fastest)
+    steps = math.ceil(schedule.times[-1] / step) + 1
+    # It draws from numpy's global generator and ignores a seed of its own.
+    outer = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        task = LocalSimulator("braket_ahs").run(schedule.native(), shots=shots, steps=steps)
+    finally:
+        np.random.set_state(outer)  # noqa: NPY002
+    return sound_shots(task.result(), len(schedule.sites))
+
+
+class AtomEvolver(StateEvolver):
+    """Samples the six symmetric correlators of the rydberg state, or of a near-Ising state.
+
+    Args:
+        device: "local", "aquila" or the ARN of an analog device.
+        approximate: Accept the ising Hamiltonian and approximate its state: "local" (by local
+            detuning), "echo", or True for the first that the device offers.
+        spacing: The length in um of an edge of weight 1, in place of the Hamiltonian's own.
+        phase_sign: 1 if the target's drive is cos(phase) X + sin(phase) Y, as on the local
+            simulator; -1 if it is as AWS documents for hardware. The default follows ``device``.
+        budget, ledger, s3, task_price, retry_failed, session: See :class:`PaidDevice`.
+    """
+
+    capabilities = Capabilities(
+        steps=frozenset({"pulse", "evolve"}),
+        exact=False,
+        max_qubits=LOCAL_ATOMS,
+        all_correlators=False,
+    )
+
+    def __init__(
+        self,
+        device: str = "local",
+        approximate: bool | str = False,
+        spacing: float | None = None,
+        phase_sign: int | None = None,
+        budget: float | None = None,
+        ledger: str | Path | None = None,
+        s3: str | None = None,
+        task_price: float | None = None,
+        retry_failed: bool = False,
+        session: Any = None,
+    ) -> None:
+        if approximate not in (False, True, "local", "echo"):
+            raise InputError(
+                f"approximate must be true, false, local or echo, not {approximate!r}."
+            )
+        if phase_sign not in (None, 1, -1):
+            raise InputError(f"phase_sign must be 1 or -1, not {phase_sign!r}.")
+        self.approximate, self.remote = approximate, None
+        self.spacing = None if spacing is None else checked_spacing(spacing)
+        arn = AQUILA_ARN if str(device).lower() == "aquila" else str(device)
+        if arn.startswith("arn:"):
+            self.remote = PaidDevice(arn, budget, ledger, s3, task_price, retry_failed, session)
+            self.capabilities = replace(
+                self.capabilities, noisy=True, local=False, paid=True, max_qubits=None
+            )
+        elif arn.lower() not in ("local", "braket_ahs"):
+            raise InputError(f"device must be local, aquila or a device ARN, not {device!r}.")
+        self.phase_sign = phase_sign or (-1 if self.remote else 1)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The device's own limits. The local simulator is held to Aquila's published ones."""
+        if self.remote is None:
+            return AQUILA
+        if "braket.ir.ahs.program" not in self.remote.properties.action:
+            raise InputError(f"{self.remote.arn} is no analog device. Use the braket backend.")
+        return Limits.of(self.remote.properties.paradigm)
+
+    def experiments(self, program: Program) -> list[Experiment]:
+        """The layout and pulses for each row of a graph state's angles."""
+        hamiltonian = program.hamiltonian if isinstance(program, LayeredProgram) else None
+        if isinstance(program, RydbergProgram):
+            layout, scheme = program.hamiltonian.layout, "native"
+            if self.spacing not in (None, layout.spacing):
+                layout = lay_out(layout.graph, self.spacing)
+        elif not (
+            isinstance(hamiltonian, GraphHamiltonian) and (hamiltonian.xy, hamiltonian.zz) == (0, 1)
+        ):
+            raise CapabilityError(
+                f"Backend 'braket-ahs' cannot run {program}: atoms make only graph states of the "
+                "rydberg Hamiltonian (--hamiltonian rydberg) or, roughly, of ising."
+            )
+        elif not self.approximate:
+            raise CapabilityError(
+                f"Backend 'braket-ahs' cannot make the exact Ising state of {program}. Use the "
+                "atoms' own state with --hamiltonian rydberg, or accept an approximation, whose "
+                "error is reported, with -O approximate=true."
+            )
+        else:
+            layout = lay_out(hamiltonian.graph, self.spacing or SPACING)
+            offered = "local" if self.limits.local else "echo"
+            scheme = self.approximate if isinstance(self.approximate, str) else offered
+        return [Experiment(layout, row, scheme, self.limits) for row in program.rows]
+
+    def native_circuits(self, program: Program) -> list[list[Any]]:
+        """For each row of angles, the SDK's analog program for each axis of measurement."""
+        experiments = self.experiments(program)
+        return [[s.native(self.phase_sign) for s in e.schedules] for e in experiments]
+
+    def check(self, program: Program, observable: Observable, shots: int | None) -> None:
+        experiments = self.experiments(program)
+        super().check(program, observable, shots)
+        if not isinstance(observable, Correlators):
+            raise CapabilityError(f"Backend {self.name!r} measures correlators, and nothing else.")
+        require_memory((shots or 0) * _BYTES_PER_SHOT, f"Drawing {shots:,} shots", "Ask for fewer.")
+        for experiment in experiments:
+            _ = experiment.schedules
+
+    def sample(
+        self, schedules: Sequence[Schedule], shots: int, seed: int | None = None
+    ) -> list[Array]:
+        """For each schedule, the (shots, n) bits of its sound shots; 1 is the excited state."""
+        fitted = [schedule.fitted(self.limits) for schedule in schedules]
+        if self.remote is not None:
+            return self.remote.sample([self._job(s) for s in fitted], shots, seed)
+        samples, rng = [], np.random.default_rng(seed)
+        with Progress("analog simulations", len(fitted)) as progress:
+            for schedule in fitted:
+                signed = replace(schedule, phase=self.phase_sign * schedule.phase)
+                samples.append(rng.permutation(simulate(signed, shots, int(rng.integers(2**32)))))
+                progress.advance()
+        return samples
+
+    def _job(self, schedule: Schedule) -> Job:
+        program = schedule.native(self.phase_sign)
+        read = partial(sound_shots, n=len(schedule.sites))
+        return Job(program, program.to_ir().json(), read, bool(schedule.local.any()))
+
+    def run(
+        self,
+        programs: Sequence[Program],
+        observables: Sequence[Observable],
+        *,
+        shots: int | None,
+        seed: int | None,
+        precision: str,
+    ) -> list[Result]:
+        assert shots is not None
+        sweeps = [self.experiments(program) for program in programs]
+        errors = [max(experiment.error() for experiment in sweep) for sweep in sweeps]
+        worst = int(np.argmax(errors))
+        if errors[worst] > 1 / math.sqrt(shots) or any(s[0].scheme != "native" for s in sweeps):
+            state = "rydberg" if sweeps[worst][0].scheme == "native" else "Ising"
+            message = (
+                f"The pulses miss the {state} state's correlators by up to {errors[worst]:.3f}, "
+                f"on {programs[worst]}, before any noise."
+            )
+            warnings.warn(message, QgtWarning, stacklevel=2)
+        schedules = [s for sweep in sweeps for experiment in sweep for s in experiment.schedules]
+        drawn = iter(self.sample(schedules, shots, seed))
+        results = [
+            self._result(program, sweep, [[next(drawn) for _ in range(AXES)] for _ in sweep], shots)
+            for program, sweep in zip(programs, sweeps, strict=True)
+        ]
+        for result, error in zip(results, errors, strict=True):
+            result.details["pulse_error"] = error
+        if dropped := sum(result.details["dropped_shots"] for result in results):
+            message = f"Dropped {dropped:,} of {shots * len(schedules):,} shots as defective."
+            warnings.warn(message, QgtWarning, stacklevel=2)
+        return results
+
+    @staticmethod
+    def _result(
+        program: Program, sweep: list[Experiment], samples: list[list[Array]], shots: int
+    ) -> Result:
+        rows = [estimate(axes, e.last_mixer) for axes, e in zip(samples, sweep, strict=True)]
+        shape = program.sweep_shape + rows[0][0].shape
+        values, errors = (np.reshape(part, shape) for part in zip(*rows, strict=True))
+        details = {
+            "layout": sweep[0].layout.summary(),
+            "scheme": sweep[0].scheme,
+            "duration_us": max(float(e.schedules[0].times[-1]) for e in sweep),
+            "dropped_shots": sum(shots - len(bits) for axes in samples for bits in axes),
+            "unavailable": _UNAVAILABLE,
+            "pulse_error_atoms": min(program.n_qubits, ERROR_ATOMS),
+        }
+        method = "sampled pulses" + ("" if sweep[0].scheme == "native" else ", approximate")
+        return Result(values, method, errors, details)
