@@ -4,27 +4,35 @@ The ``qgt`` command turns it on; library calls use it only inside :func:`using_c
 """
 
 import hashlib
+import math
 import os
+import sys
 import time
 import warnings
-import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qgt_core.errors import QgtWarning
 from qgt_core.graph import Array, Graph
 from qgt_core.registry import registry
+from qgt_core.resources import _positive_setting
 from qgt_core.storage import atomic_file, to_json
 
 Arrays = dict[str, Array]
 
-_WORTH_STORING_SECONDS = 0.2
+_DEFAULT_LIMIT_GB = 10
+_WORTH_STORING_SECONDS = 0.02
 _DISK_BYTES_PER_SECOND = 100e6
+_ABANDONED_AFTER_SECONDS = 600
+
+_written_since_pruning: dict[Path | None, float] = defaultdict(lambda: math.inf)
 
 
 def cache_folder() -> Path:
@@ -32,6 +40,32 @@ def cache_folder() -> Path:
     import platformdirs
 
     return Path(os.environ.get("QGT_CACHE_DIR") or platformdirs.user_cache_dir("qgt"))
+
+
+def cache_limit() -> int:
+    """The most bytes of results to keep: ``QGT_CACHE_GB``, else 10 GB."""
+    return int((_positive_setting("QGT_CACHE_GB") or _DEFAULT_LIMIT_GB) * 1e9)
+
+
+@cache
+def _package_hash(package: str) -> str | None:
+    module = sys.modules.get(package)
+    files = [file for root in getattr(module, "__path__", ()) for file in Path(root).rglob("*.py")]
+    files = files or [Path(getattr(module, "__file__", None) or "")]
+    try:
+        return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    except OSError:
+        return None
+
+
+def source_hash(code: Any) -> str | None:
+    """A hash of the package that defines a class or function, so that editing it changes a key.
+
+    None where there is no source to read, as in a notebook. Such results must not be cached.
+    """
+    package = _package_hash(code.__module__.partition(".")[0])
+    name = getattr(code, "__qualname__", "<unnamed>")
+    return None if package is None or "<" in name else f"{code.__module__}:{name}:{package}"
 
 
 def content_key(*parts: Any) -> str:
@@ -51,10 +85,19 @@ def content_key(*parts: Any) -> str:
     return hashlib.sha256(to_json([versions, flat(parts)]).encode()).hexdigest()
 
 
+class Entry(NamedTuple):
+    """A file in the cache: when it was last used, its bytes and its path."""
+
+    used: float
+    size: int
+    path: Path
+
+
 class Cache:
     """Arrays stored under (kind, key). With no folder it stores nothing.
 
     Entries appear atomically and carry checksums, so concurrent runs and crashes are safe.
+    Past :func:`cache_limit` the least recently used go, so keep nothing irreplaceable here.
     """
 
     def __init__(self, folder: Path | None) -> None:
@@ -69,14 +112,24 @@ class Cache:
             return None
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as entry:
-                return dict(entry)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+                arrays = None if entry.zip.testzip() else dict(entry)
+        except Exception:  # Damaged bytes raise nearly anything in zipfile and numpy.
             return None
+        with suppress(OSError):
+            os.utime(path)
+        return arrays
 
     def put(self, kind: str, key: str, arrays: Arrays) -> None:
         """Store an entry. A full or read-only disk costs a warning, not the result."""
         if (path := self._path(kind, key)) is None:
             return
+        size, limit = sum(array.nbytes for array in arrays.values()), cache_limit()
+        if size > limit:
+            return
+        _written_since_pruning[self.folder] += size
+        if _written_since_pruning[self.folder] > limit / 20:
+            self.prune(0.95 * limit - size)
+            _written_since_pruning[self.folder] = 0
         try:
             with atomic_file(path) as file:
                 np.savez(file, allow_pickle=False, **arrays)
@@ -89,16 +142,44 @@ class Cache:
         if (path := self._path(kind, key)) is not None and path.exists():
             path.unlink(missing_ok=True)
 
+    def offer(self, kind: str, key: str, arrays: Arrays, seconds: float) -> None:
+        """Store an entry if computing it, which took ``seconds``, is slower than the disk."""
+        writing = sum(array.nbytes for array in arrays.values()) / _DISK_BYTES_PER_SECOND
+        if seconds > max(_WORTH_STORING_SECONDS, writing):
+            self.put(kind, key, arrays)
+
     def memo(self, kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        """The stored entry, else ``compute()``, which is stored if it is slower than the disk."""
+        """The stored entry, else ``compute()``, which is then offered for storing."""
         if (stored := self.get(kind, key)) is not None:
             return stored
         start = time.perf_counter()
         arrays = compute()
-        writing = sum(array.nbytes for array in arrays.values()) / _DISK_BYTES_PER_SECOND
-        if time.perf_counter() - start > max(_WORTH_STORING_SECONDS, writing):
-            self.put(kind, key, arrays)
+        self.offer(kind, key, arrays, time.perf_counter() - start)
         return arrays
+
+    def holds(self, kind: str, key: str) -> bool:
+        """Whether there is a file for the entry. :meth:`get` may still find it damaged."""
+        return (path := self._path(kind, key)) is not None and os.access(path, os.R_OK)
+
+    def entries(self) -> list[Entry]:
+        """Every entry, and what killed runs left half written, least recently used first."""
+        found = []
+        for path in () if self.folder is None else self.folder.glob("results/*/*.npz*"):
+            with suppress(OSError):
+                status = path.stat()
+                found.append(Entry(status.st_mtime, status.st_size, path))
+        return sorted(found)
+
+    def prune(self, limit: float) -> None:
+        """Remove abandoned files, then old entries until at most ``limit`` bytes are left."""
+        entries = self.entries()
+        excess = sum(entry.size for entry in entries) - limit
+        for used, size, path in entries:
+            partial = path.suffix == ".partial"
+            if time.time() - used > _ABANDONED_AFTER_SECONDS if partial else excess > 0:
+                excess -= size
+                with suppress(OSError):
+                    path.unlink()
 
 
 _active: ContextVar[Path | None] = ContextVar("cache", default=None)

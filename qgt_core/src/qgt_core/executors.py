@@ -1,10 +1,14 @@
 """Where independent pieces of work run: in this process unless an executor plugin is active."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
+
+from qgt_core.cache import Arrays, current_cache
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -52,3 +56,32 @@ def using_executor(executor: Executor) -> Iterator[Executor]:
     finally:
         _active.reset(token)
         executor.close()
+
+
+def _timed(function: Callable[[Item], Arrays], item: Item) -> tuple[Arrays, float]:
+    start = time.perf_counter()
+    return function(item), time.perf_counter() - start
+
+
+def resumable_map(
+    function: Callable[[Item], Arrays],
+    items: Sequence[Item],
+    kind: str,
+    keys: Sequence[str | None],
+    executor: Executor | None = None,
+) -> Iterator[Arrays]:
+    """``function(item)`` for each item, in order: from the current cache, else from the executor.
+
+    Each piece is stored as it arrives, unless its key is None. Workers need no shared disk.
+    """
+    cache, timed = current_cache(), partial(_timed, function)
+    held = [key is not None and cache.holds(kind, key) for key in keys]
+    absent = [item for item, stored in zip(items, held, strict=True) if not stored]
+    fresh = (executor or current_executor()).map(timed, absent)
+    for item, key, stored in zip(items, keys, held, strict=True):
+        arrays = cache.get(kind, key) if key and stored else None
+        if arrays is None:
+            arrays, seconds = timed(item) if stored else next(fresh)
+            if key is not None:
+                cache.offer(kind, key, arrays, seconds)
+        yield arrays

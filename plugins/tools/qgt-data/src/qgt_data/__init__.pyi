@@ -13,3 +13,4 @@ from .records import Records as Records
 from .splits import Split as Split
 from .splits import k_folds as k_folds
 from .splits import split as split
+from .summary import summarise as summarise
