@@ -5,6 +5,7 @@ from .elements import SYMBOLS as SYMBOLS
 from .files import File as File
 from .generators import graph_covers as graph_covers
 from .loading import load as load
+from .readers.networks import from_networkx as from_networkx
 from .readers.xyz import Frame as Frame
 from .readers.xyz import read_frames as read_frames
 from .reading import Reading as Reading

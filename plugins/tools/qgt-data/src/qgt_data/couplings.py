@@ -9,13 +9,9 @@ import numpy as np
 from qgt_core import Graph, InputError
 from qgt_core.resources import require_memory
 from qgt_data.reading import COUPLING_POWERS
+from qgt_data.records import changed
 
 _PAIRS_AT_ONCE = 2**16
-
-
-def _with(graph: Graph, **changes: Any) -> Graph:
-    kept = {name: value for name, value in vars(graph).items() if name != "content_hash"}
-    return Graph.from_canonical(**(kept | changes))
 
 
 def couple_by_distance(
@@ -55,7 +51,7 @@ def couple_by_distance(
                 weights *= charges[:, i] * charges[:, j]
             for row, k in enumerate(chunk):
                 near = None if cutoff is None else distances[row] <= cutoff
-                coupled[k] = _with(
+                coupled[k] = changed(
                     graphs[k],
                     edges=edges if near is None else edges[near],
                     weights=weights[row] if near is None else weights[row, near],
@@ -80,5 +76,5 @@ def couple_by_label(graphs: Sequence[Graph], couplings: Mapping[Any, float]) -> 
             raise InputError(
                 f"--edge-couplings gives no weight for the label {error} in {graph}. Add one."
             ) from None
-        coupled.append(_with(graph, weights=weights))
+        coupled.append(changed(graph, weights=weights))
     return coupled

@@ -155,7 +155,7 @@ def _entries(path: Path, stack: ExitStack) -> list[Entry]:
         )
     if suffix == ".tar":
         return _tar_entries(path, stack.enter_context(tarfile.open(path, "r:")))
-    spool = stack.enter_context(tempfile.SpooledTemporaryFile(2**25))
+    spool = stack.enter_context(tempfile.SpooledTemporaryFile(2**25))  # noqa: SIM115
     with _STREAMS[suffix](path) as stream:
         while block := stream.read(2**22):
             spool.write(block)

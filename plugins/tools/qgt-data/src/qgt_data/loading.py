@@ -9,19 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from qgt_core import InputError, PluginError, QgtWarning, registry
+from qgt_core import Graph, InputError, PluginError, QgtWarning, registry
 from qgt_data.couplings import couple_by_distance, couple_by_label
 from qgt_data.dataset import Dataset
 from qgt_data.download import fetch_tu
 from qgt_data.files import File, is_collection, open_files
 from qgt_data.generators import BUILT_IN
 from qgt_data.reading import Reading
-from qgt_data.records import TEXT_SUFFIXES, Reader, Records
-from qgt_data.targets import attach_labels, names_graphs, take_targets, target_names
+from qgt_data.records import SKIPPED, TEXT_SUFFIXES, Reader, Records, changed
+from qgt_data.targets import (
+    Targets,
+    attach_labels,
+    names_graphs,
+    take_node_targets,
+    take_targets,
+    target_names,
+)
 
 _LABEL_FILE = re.compile(r"(labels?|targets?|.+\.(sdf|sd|xyz|extxyz|g6))\.(csv|tsv|txt)", re.I)
 _PROSE = re.compile(r"(readme|licen[cs]e|citation).*|.*\.md", re.I)
-_WHOLE_SETS = ("tu", "gin")
 
 
 def _readers() -> dict[str, Reader]:
@@ -67,7 +73,7 @@ def _choose(path: Path, files: list[File], reading: Reading) -> list[tuple[File,
             f"Cannot tell the format of {path}. Pass --format with one of {', '.join(readers)}; "
             "save a workbook as CSV first."
         )
-    if len(chosen) > 1 and any(format in _WHOLE_SETS for _, format in chosen):
+    if len(chosen) > 1 and any(readers[format].whole_set for _, format in chosen):
         raise InputError(
             f"{path} holds several data sets, such as {chosen[0][0].path} and "
             f"{chosen[1][0].path}. Pass the folder of one."
@@ -95,10 +101,7 @@ def _read_files(path: Path, files: list[File], reading: Reading) -> Records:
             part.columns.setdefault("folder name", [file.path.split("/")[-2]] * len(part.graphs))
         records.extend(part)
     taken = {file.path for file, _ in chosen}
-    whole_set = any(
-        reader is _readers().get(name) for _, reader in chosen[:1] for name in _WHOLE_SETS
-    )
-    rest = [] if whole_set else [file for file in files if file.path not in taken]
+    rest = [] if chosen[0][1].whole_set else [file for file in files if file.path not in taken]
     if reading.labels is not None:
         with open_files(Path(reading.labels), reading.encoding) as given:
             if len(given) != 1:
@@ -117,6 +120,26 @@ def _read_files(path: Path, files: list[File], reading: Reading) -> Records:
     return records
 
 
+def _make_uniform(records: Records) -> None:
+    """Graphs of different files must offer a model the same inputs."""
+
+    def inputs(graph: Graph) -> str:
+        labels = "no node labels" if graph.node_labels is None else "node labels"
+        return f"{labels} and {0 if graph.features is None else graph.features.shape[1]} features"
+
+    first = inputs(records.graphs[0])
+    for graph, place in zip(records.graphs, records.places, strict=True):
+        if inputs(graph) != first:
+            raise InputError(f"{place} has {inputs(graph)}, but {records.places[0]} has {first}.")
+    for name in ("node_labels", "edge_labels"):
+        labels = [getattr(graph, name) for graph in records.graphs]
+        if len({own.dtype.kind for own in labels if own is not None}) > 1:
+            records.graphs = [
+                graph if own is None else changed(graph, **{name: own.astype(str)})
+                for graph, own in zip(records.graphs, labels, strict=True)
+            ]
+
+
 def _read(source: str | Path, reading: Reading) -> Records:
     path = Path(source).expanduser()
     if isinstance(source, str) and source in BUILT_IN:
@@ -131,7 +154,13 @@ def _read(source: str | Path, reading: Reading) -> Records:
     if reading.labels is None and (beside := Path(f"{path}.csv")).is_file() and path.is_file():
         reading = replace(reading, labels=beside)
     with open_files(path, reading.encoding) as files:
-        return _read_files(path, files, reading)
+        records = _read_files(path, files, reading)
+    if reading.skip_bad_rows and SKIPPED in records.graphs:
+        records.keep([k for k, graph in enumerate(records.graphs) if graph != SKIPPED])
+        if not records.graphs:
+            raise InputError(f"Every row of {path} is bad.")
+    _make_uniform(records)
+    return records
 
 
 def _select(records: Records, reading: Reading, source: str) -> Sequence[int]:
@@ -147,6 +176,16 @@ def _select(records: Records, reading: Reading, source: str) -> Sequence[int]:
     return rows
 
 
+def _targets(records: Records, reading: Reading, source: str) -> Targets:
+    if reading.node_target is None:
+        return take_targets(records, target_names(records, reading, source), reading)
+    if reading.node_target == "labels" and not records.node_values:
+        labels = [graph.node_labels for graph in records.graphs]
+        records.node_values = [own.astype(str).tolist() for own in labels if own is not None]
+        records.graphs = [changed(graph, node_labels=None) for graph in records.graphs]
+    return take_node_targets(records, reading, source)
+
+
 def load(source: str | Path, **options: Any) -> Dataset:
     """Read a file, folder or archive, a built-in set, or a TUDataset given by name.
 
@@ -160,7 +199,7 @@ def load(source: str | Path, **options: Any) -> Dataset:
     records = _read(source, reading)
     targets, problem = None, ""
     try:
-        targets = take_targets(records, target_names(records, reading, str(source)), reading)
+        targets = _targets(records, reading, str(source))
     except InputError as error:
         # Commands that learn nothing must work on files whose labels are absent or unclear.
         if reading.target or reading.task:
@@ -174,12 +213,19 @@ def load(source: str | Path, **options: Any) -> Dataset:
         graphs = couple_by_distance(graphs, coupling, reading.cutoff)
     if reading.edge_couplings:
         graphs = couple_by_label(graphs, reading.edge_couplings)
-    notes = tuple(text.format(count) for text, count in records.counts.items() if count)
-    for note in notes:
+    for note in (notes := records.notes()):
         warnings.warn(note, QgtWarning, stacklevel=2)
+    values = node_values = None
+    if targets is not None and reading.node_target is None:
+        values = targets.values[rows]
+    elif targets is not None:
+        parts = np.split(targets.values, np.cumsum([graph.n for graph in records.graphs]))
+        node_values = tuple(parts[k] for k in rows)
+        problem = "This command learns about whole graphs. Leave out --node-target."
     return Dataset(
         tuple(graphs),
-        targets=None if targets is None else targets.values[rows],
+        targets=values,
+        node_targets=node_values,
         task=None if targets is None else targets.task,
         target_names=() if targets is None else targets.names,
         folds=records.folds if len(rows) == len(records.graphs) else (),

@@ -1,6 +1,5 @@
 """The options of :func:`qgt_data.load`."""
 
-import codecs
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +17,15 @@ CHOICES = {
     "hydrogens": ("add", "remove"),
     "decimal": ("point", "comma"),
 }
-_SHAPING = ("coupling", "cutoff", "edge_couplings", "hydrogens")
+_SHAPING = (
+    "coupling",
+    "cutoff",
+    "edge_couplings",
+    "hydrogens",
+    "node_label",
+    "node_features",
+    "node_target",
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,9 @@ class Reading:
     labels: str | Path | None = None
     smiles_column: str | None = None
     hydrogens: str | None = None
+    node_label: str | None = None
+    node_features: Sequence[str] = ()
+    node_target: str | None = None
     coupling: str | None = None
     cutoff: float | None = None
     unit: str = "angstrom"
@@ -42,6 +52,12 @@ class Reading:
     limit: int | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.node_features, str):
+            object.__setattr__(self, "node_features", tuple(self.node_features.split(",")))
+        if self.node_target and self.target:
+            raise InputError("Give --target or --node-target, not both.")
+        if self.edge_couplings and (self.coupling or self.cutoff):
+            raise InputError("Weights come from --edge-couplings or from distances, not both.")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
@@ -49,8 +65,7 @@ class Reading:
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be a positive number, not {value!r}.")
         try:
-            codecs.lookup(self.encoding)
-            "".encode(self.encoding)
+            " ".encode(self.encoding)
         except LookupError:
             raise InputError(f"There is no text encoding {self.encoding!r}.") from None
 

@@ -4,7 +4,6 @@ import importlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,16 @@ from qgt_core import Array, Graph, InputError, PluginError
 from qgt_core.graph import DistinctEdges, EdgeError, distinct_edges
 from qgt_data.files import File
 from qgt_data.reading import Reading
+
+SKIPPED = Graph.from_edges(1, [], node_labels=["skipped"])
+"""Holds the place of a bad row until labels, which may go by row, have been attached."""
+
+
+def changed(graph: Graph, **changes: Any) -> Graph:
+    """``graph.replace`` without the checks and copies, for arrays in the documented form."""
+    attributes = vars(graph) | changes
+    attributes.pop("content_hash", None)
+    return Graph.from_canonical(**attributes)
 
 
 @dataclass
@@ -25,6 +34,7 @@ class Records:
         targets: The columns to learn unless the user names others.
         task: What those columns hold, if the format says.
         coupling: For bare coordinates, the rule that gives them edges by default.
+        node_values: For each graph, the text of ``Reading.node_target`` at each node.
         counts: Warnings, as sentences with {} for the count, which is summed over files.
     """
 
@@ -35,6 +45,7 @@ class Records:
     task: str | None = None
     folds: tuple[tuple[Array, Array], ...] = ()
     coupling: str | None = None
+    node_values: list[list[str]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
     def extend(self, other: "Records") -> None:
@@ -47,6 +58,7 @@ class Records:
         self.folds = () if self.graphs else other.folds
         self.graphs += other.graphs
         self.places += other.places
+        self.node_values += other.node_values
         self.targets = tuple(dict.fromkeys(self.targets + other.targets))
         self.task, self.coupling = self.task or other.task, self.coupling or other.coupling
         self.counts.update(other.counts)
@@ -70,6 +82,10 @@ class Records:
     def warn(self, sentence: str) -> None:
         """Add a warning that has no count."""
         self.counts[sentence.replace("{", "{{").replace("}", "}}")] = 1
+
+    def notes(self) -> tuple[str, ...]:
+        """The warnings, with their counts."""
+        return tuple(sentence.format(count) for sentence, count in self.counts.items() if count)
 
     def merge_edges(
         self, n: int, pairs: Array, weights: Array | None, place: Callable[[int], str]
@@ -99,18 +115,20 @@ class Reader:
     Attributes:
         read: Reads one file.
         suffixes: Lower-case endings of the file names that it takes.
+        whole_set: One file stands for a data set, and the reader takes its neighbours itself.
         recognises: Looks at a file with one of the ``TEXT_SUFFIXES``, which many formats share.
     """
 
     read: Callable[[File, Reading], Records]
     suffixes: tuple[str, ...] = ()
     recognises: Callable[[File, Reading], bool] | None = None
+    whole_set: bool = False
 
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 
 
-def optional_library(module: str, file: File) -> ModuleType | Any:
+def optional_library(module: str, file: File) -> Any:
     """Import a library of the ``formats`` extra, or say how to get it."""
     try:
         return importlib.import_module(module)

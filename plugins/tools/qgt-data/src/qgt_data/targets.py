@@ -1,6 +1,7 @@
 """From columns of text to what is learned, and label files that supply such columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,17 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:30])) + (" and more" if names[30:] else "")
 
 
+def _learnable(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """The columns that are neither empty, nor identifiers, nor text that never repeats."""
+    return [
+        name
+        for name, cells in columns.items()
+        if any(cells)
+        and not is_identifier(name)
+        and (any(map(is_number, cells)) or len(set(cells)) < len(cells) or len(cells) < 3)
+    ]
+
+
 def target_names(records: Records, reading: Reading, source: str) -> tuple[str, ...]:
     """The columns that the user named, else the format's own, else the only one possible."""
     available = list(records.columns)
@@ -50,7 +62,7 @@ def target_names(records: Records, reading: Reading, source: str) -> tuple[str, 
             names.append(name)
     if names or records.targets:
         return tuple(dict.fromkeys(names)) or records.targets
-    possible = [name for name in available if not is_identifier(name)]
+    possible = _learnable(records.columns)
     usual = [name for name in possible if name.casefold() in _USUAL_NAMES]
     if len(usual or possible) != 1:
         raise InputError(f"Say what to learn from {source}: --target, one of {_listed(available)}.")
@@ -100,6 +112,22 @@ def take_targets(records: Records, names: tuple[str, ...], reading: Reading) -> 
     if task == "classification":
         return Targets(values[:, 0].astype(np.int64 if whole else str), "classification", names)
     return Targets(values, "regression", names)
+
+
+def take_node_targets(records: Records, reading: Reading, source: str) -> Targets:
+    """The values of all nodes of all graphs, end to end."""
+    name = str(reading.node_target)
+    if len(records.node_values) != len(records.graphs):
+        raise InputError(f"Not every graph of {source} has the node attribute {name!r}.")
+    places = [
+        f"{place}, node {k}"
+        for place, graph in zip(records.places, records.graphs, strict=True)
+        for k in range(graph.n)
+    ]
+    cells = [cell for own in records.node_values for cell in own]
+    task = "classification" if name == "labels" else None
+    nodes = Records([], places, {name: cells}, (name,), task, counts=records.counts)
+    return take_targets(nodes, (name,), replace(reading, skip_bad_rows=False))
 
 
 def _aliases(name: str) -> list[str]:
@@ -173,6 +201,6 @@ def attach_labels(records: Records, file: File, reading: Reading, *, by_row: boo
         f"{place} (not in {file.shown})" if row is None else file.place(rows[row].line)
         for place, row in zip(records.places, order, strict=True)
     ]
-    possible = [name for name in columns if not is_identifier(name)]
+    possible = _learnable(columns)
     records.targets = tuple(possible[:1]) if headless or len(possible) == 1 else ()
     records.task = None

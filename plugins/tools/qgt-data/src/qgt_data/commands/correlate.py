@@ -101,7 +101,8 @@ def correlate(
         (result,) = results
         methods = Counter([result.method])
         extra = {"values": result.values, "errors": result.errors, "details": result.details}
-        text = f"{_preview(graphs[0].name, result.values)}\nPass --out FILE.npz to compute and keep all {len(dataset):,} graph(s)."
+        hint = f"Pass --out FILE.npz to compute and keep all {len(dataset):,} graph(s)."
+        text = f"{_preview(graphs[0].name, result.values)}\n{hint}"
         record |= {"backend": result.backend, "precision": result.precision, "methods": methods}
     else:
         size = sum(graph.n**2 for graph in graphs) * (72 if job["precision"] == "double" else 36)

@@ -224,13 +224,10 @@ def _looks_like_gin(file: File, reading: Reading) -> bool:
     return int(rows[0][0]) > 0 and bool(nodes) and fits
 
 
-tu = Reader(
-    _read_tu,
-    recognises=lambda file, _: (
-        file.name.lower().endswith("_a.txt")
-        and any(
-            path.endswith(("_graph_indicator.txt", "_graph_labels.txt")) for path in file.others
-        )
-    ),
-)
-gin = Reader(_read_gin, recognises=_looks_like_gin)
+def _looks_like_tu(file: File, reading: Reading) -> bool:
+    stem = file.name.lower().removesuffix("_a.txt")
+    return any(file.beside(f"{stem}_graph_{part}.txt") for part in ("indicator", "labels"))
+
+
+tu = Reader(_read_tu, recognises=_looks_like_tu, whole_set=True)
+gin = Reader(_read_gin, recognises=_looks_like_gin, whole_set=True)

@@ -13,8 +13,8 @@ from qgt_data.records import Reader, Records
 from qgt_data.tables import Row, categories, columns_under, is_number, numbers, read_rows
 
 _HEADINGS = {
-    "source": r"source|src|from|start|(node|vertex|id)_?(1|a|i)|(source|from|src)_?(node|id)+",
-    "target": r"target|dst|dest|destination|to|end|(node|vertex|id)_?(2|b|j)|(target|to|dst)_?(node|id)+",
+    "source": r"(source|src|from|start)(_?node)?(_?id)?|(node|vertex|id)_?[1ai]",
+    "target": r"(target|dst|dest|destination|to|end)(_?node)?(_?id)?|(node|vertex|id)_?[2bj]",
     "weight": r"w|(edge_?)?weights?|couplings?|value|strength",
     "label": r"(edge_?|bond_?)?(label|type)",
     "graph": r"graph_?(id|name)?",

@@ -13,11 +13,12 @@ from qgt_core import Array, Graph, InputError
 from qgt_data.elements import ATOMIC_NUMBERS
 from qgt_data.files import File, open_files
 from qgt_data.reading import ANGSTROM_PER_UNIT, Reading
-from qgt_data.records import Reader, Records
+from qgt_data.records import Reader, Records, changed
 from qgt_data.tables import is_identifier, is_number
 
 _FIELD = re.compile(r"""(?<!\S)([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
-_ATOM = np.dtype([("symbol", "U8"), ("position", float, 3)])
+_ATOM = np.dtype([("symbol", "S8"), ("position", float, 3)])
+_LAYOUT = re.compile(r'properties\s*=\s*"?(\w+:[\w:.-]*)')
 _PLAIN = "species:S:1:pos:R:3"
 _SETTINGS = ("charge", "spin", "multiplicity", "time", "step", "frame", "i")
 _LINES_AT_ONCE = 50_000
@@ -33,7 +34,8 @@ class Frame(NamedTuple):
 
 class _Text(NamedTuple):
     line: int
-    info: dict[str, str]
+    comment: str
+    layout: str
     atoms: list[str]
 
 
@@ -44,7 +46,7 @@ def _split_frames(file: File, records: Records) -> Iterator[_Text]:
         if not (count := line.strip().rstrip(",;")):
             continue
         if not (count.isdecimal() and len(count) < 10 and int(count)):
-            if found or len(count.split()) >= 4 and all(map(is_number, count.split()[1:4])):
+            if found or (len(count.split()) >= 4 and all(map(is_number, count.split()[1:4]))):
                 file.fail(
                     f"expected the number of atoms that follow, not {count[:60]!r}. "
                     "Check the count above the atoms.",
@@ -61,15 +63,32 @@ def _split_frames(file: File, records: Records) -> Iterator[_Text]:
                 "be there even if it is empty.",
                 start,
             )
-        fields = _FIELD.findall(comment)
-        yield _Text(start, {key.lower(): a or b or c for key, a, b, c in fields}, atoms)
+        layout = _LAYOUT.search(comment.lower())
+        yield _Text(start, comment, layout[1] if layout else _PLAIN, atoms)
     if titles:
         records.warn(f"Took {file.place(titles[0])} as a title.")
 
 
-def _columns(file: File, frame: _Text, records: Records) -> tuple[int, ...]:
+def _fields(comments: list[str]) -> dict[str, list[str]]:
+    """The values of each key, in lower case. Comments shaped like the first share one pattern."""
+    first = list(_FIELD.finditer(comments[0]))
+    if first and comments[1:]:
+        shapes = ('"([^"\n]*)"' if field[2] is not None else r"([^\s\"']+)" for field in first)
+        parts = (
+            f"{re.escape(field[1])}={shape}" for field, shape in zip(first, shapes, strict=True)
+        )
+        found = re.findall(f"(?m)^{' '.join(parts)}()$", "".join(comments))
+        if len(found) == len(comments):
+            columns = zip(first, zip(*found, strict=True), strict=False)
+            return {field[1].lower(): list(cells) for field, cells in columns}
+    infos = [{k.lower(): a or b or c for k, a, b, c in _FIELD.findall(text)} for text in comments]
+    keys = dict.fromkeys(itertools.chain.from_iterable(infos))
+    return {key: [info.get(key, "") for info in infos] for key in keys}
+
+
+def _columns(file: File, frame: _Text) -> tuple[int, ...]:
     """Where the element and the coordinates are, by the frame's Properties."""
-    parts = frame.info.get("properties", _PLAIN).lower().split(":")
+    parts = frame.layout.lower().split(":")
     try:
         starts = itertools.accumulate(map(int, parts[2::3]), initial=0)
         start = dict(zip(parts[::3], starts, strict=False))
@@ -101,9 +120,10 @@ def _parse(file: File, frames: list[_Text], columns: tuple[int, ...]) -> tuple[A
     if lines[0].strip():
         with suppress(ValueError, KeyError):
             atoms = np.loadtxt(lines, dtype=_ATOM, usecols=columns, ndmin=1, comments=None)
-            numbers = [ATOMIC_NUMBERS[symbol.lower()] for symbol in atoms["symbol"].tolist()]
+            symbols, which = np.unique(atoms["symbol"].copy().view(np.uint64), return_inverse=True)
+            numbers = [ATOMIC_NUMBERS[symbol.decode().lower()] for symbol in symbols.view("S8")]
             if len(atoms) == len(lines) and np.isfinite(atoms["position"]).all():
-                return np.array(numbers), atoms["position"]
+                return np.array(numbers)[which], atoms["position"]
     slow = [
         _atom(file, text, columns, line)
         for frame in frames
@@ -116,7 +136,7 @@ def _batches(file: File, records: Records) -> Iterator[list[_Text]]:
     """Runs of frames with one layout, few enough to keep as text."""
     frames = _split_frames(file, records)
     for _, run in itertools.groupby(
-        frames, lambda frame: (frame.line // _LINES_AT_ONCE, frame.info.get("properties"))
+        frames, lambda frame: (frame.line // _LINES_AT_ONCE, frame.layout)
     ):
         yield list(run)
 
@@ -125,10 +145,11 @@ def _read(file: File, reading: Reading) -> Records:
     records = Records(coupling="inverse-square")
     no_edges = np.empty((0, 2), dtype=np.int64)
     for frames in _batches(file, records):
-        numbers, positions = _parse(file, frames, _columns(file, frames[0], records))
+        numbers, positions = _parse(file, frames, _columns(file, frames[0]))
         positions = positions * ANGSTROM_PER_UNIT[reading.unit]
-        part, end = Records(), 0
-        for k, (line, info, atoms) in enumerate(frames, len(records.graphs) + 1):
+        part, end = Records(columns=_fields([frame.comment for frame in frames])), 0
+        names = part.columns.get("name") or [""] * len(frames)
+        for k, (line, _, _, atoms) in enumerate(frames):
             start, end = end, end + len(atoms)
             part.places.append(file.place(line + 1))
             part.graphs.append(
@@ -137,22 +158,20 @@ def _read(file: File, reading: Reading) -> Records:
                     no_edges,
                     node_labels=numbers[start:end],
                     positions=positions[start:end],
-                    name=info.get("name") or f"{k} of {file.path}",
+                    name=names[k] or f"{len(records.graphs) + k + 1} of {file.path}",
                 )
             )
-            if "lattice" in info and "t" in info.get("pbc", "t").lower():
-                part.counts["Read {:,} periodic frame(s) without their periodic images."] += 1
-        keys = dict.fromkeys(itertools.chain.from_iterable(frame.info for frame in frames))
-        part.columns = {key: [frame.info.get(key, "") for frame in frames] for key in keys}
         records.extend(part)
     if len(records.graphs) == 1:
-        records.graphs[0] = records.graphs[0].replace(name=file.path)
-    for key in ("properties", "lattice", "pbc"):
-        records.columns.pop(key, None)
+        records.graphs[0] = changed(records.graphs[0], name=file.path)
+    _, cells, axes = (records.columns.pop(key, []) for key in ("properties", "lattice", "pbc"))
+    flags = itertools.zip_longest(cells, axes, fillvalue="")
+    periodic = sum(bool(cell) and "t" in (own or "t").lower() for cell, own in flags)
+    records.counts["Read {:,} periodic frame(s) without their periodic images."] += periodic
     records.targets = tuple(
         key
         for key, cells in records.columns.items()
-        if is_number(cells[0]) and not is_identifier(key) and key not in _SETTINGS
+        if any(map(is_number, cells[:100])) and not is_identifier(key) and key not in _SETTINGS
     )
     return records
 
