@@ -1,0 +1,16 @@
+from .attention import mixing_attention as mixing_attention
+from .circuit import attention_program as attention_program
+from .circuit import circuit_attention as circuit_attention
+from .model import MQT as MQT
+from .model import Encoder as Encoder
+from .model import Prediction as Prediction
+from .molecule import Molecule as Molecule
+from .qubits import MolecularHamiltonian as MolecularHamiltonian
+from .reference import exact_energies as exact_energies
+from .reference import hartree_fock_energies as hartree_fock_energies
+from .scans import Scan as Scan
+from .scans import load_scan as load_scan
+from .scans import paper_geometries as paper_geometries
+from .settings import Settings as Settings
+from .training import pretrain as pretrain
+from .training import train as train

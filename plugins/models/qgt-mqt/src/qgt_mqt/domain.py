@@ -1,0 +1,198 @@
+"""The region of geometries that a model covers.
+
+Lengths are in Bohr. Stacks of geometries have shape (frames, atoms, 3).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial import KDTree
+
+from qgt_core import Array
+from qgt_mqt.alignment import (
+    NOISE,
+    align,
+    choose_target,
+    principal_axes,
+    shape_coordinates,
+    thinnest_axis,
+)
+from qgt_mqt.molecule import CLOSEST_ATOMS, pair_distances
+
+_CANDIDATES = 16  # Random geometries drawn for each one that is kept.
+_JITTER = 0.25  # Of the gap between frames.
+_JITTER_RANGE = (0.01, 0.08)
+_OVERSHOOT = 0.03
+_EXTRAPOLATION = 0.1
+
+
+def _spanning_tree(points: Array) -> tuple[Array, Array, Array]:
+    """The ends and lengths of the edges of a minimum spanning tree, in linear memory."""
+    distance, parent = np.full(len(points), np.inf), np.zeros(len(points), dtype=int)
+    waiting, newest = np.ones(len(points), dtype=bool), 0
+    for _ in range(len(points) - 1):
+        waiting[newest] = False
+        step = np.linalg.norm(points - points[newest], axis=1)
+        closer = waiting & (step < distance)
+        distance[closer], parent[closer] = step[closer], newest
+        newest = int(np.where(waiting, distance, np.inf).argmin())
+    return np.arange(1, len(points)), parent[1:], distance[1:]
+
+
+def _flat_waypoint(frames: Array) -> Array:
+    """The planar or linear geometry that the frames step over, if they seem to.
+
+    Mirroring folds a scan through such a geometry, which would leave it beyond the last frame.
+    """
+    left, thickness, right = np.linalg.svd(frames, full_matrices=False)
+    axis = thinnest_axis(thickness)
+    relative = thickness[:, axis] / thickness[:, 0].clip(NOISE)
+    flattest = relative.argmin()
+    widest_gap = _spanning_tree(frames.reshape(len(frames), -1))[2].max(initial=0)
+    within_a_step = NOISE < 2 * thickness[flattest, axis] < 1.1 * widest_gap
+    if not within_a_step or relative[flattest] > 0.4 * relative.max():
+        return frames[:0]
+    return (left[..., :axis] * thickness[:, None, :axis] @ right[:, :axis])[[flattest]]
+
+
+def _curved_waypoint(frames: Array) -> Array:
+    """Halfway between just two frames, keeping the distances in which they agree.
+
+    The straight line between two angles shortens the bonds. Three frames show the curve itself.
+    """
+    distances, middle = pair_distances(frames), frames.mean(axis=0)
+    held = np.ptp(distances, axis=0) < NOISE
+
+    def misfit(flat: Array) -> Array:
+        stretch = (pair_distances(flat.reshape(-1, 3)) - distances[0])[held]
+        return np.concatenate([stretch, 0.01 * (flat - middle.ravel())])
+
+    if len(frames) != 2 or np.abs(misfit(middle.ravel())).max() < NOISE:
+        return frames[:0]
+    return least_squares(misfit, middle.ravel()).x.reshape(1, -1, 3)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The pose and extent of a set of frames.
+
+    Attributes:
+        weights: Each atom's weight in the alignment.
+        target: The geometry that all others are aligned to.
+        frames: The user's distinct frames, aligned and sorted.
+        anchors: Those, and any geometry that they imply on the way between them.
+        axes: Orthonormal displacements (dimension, 3 atoms) along which the anchors differ.
+        added: Further training geometries between the anchors.
+    """
+
+    weights: Array
+    target: Array
+    frames: Array
+    anchors: Array
+    axes: Array
+    added: Array
+
+    @classmethod
+    def around(cls, bohr: Array, numbers: tuple[int, ...]) -> "Domain":
+        """The domain of these frames, whatever their order and poses."""
+        weights = np.array(numbers, dtype=float)
+        distinct = bohr[np.unique(shape_coordinates(bohr).round(6), axis=0, return_index=True)[1]]
+        target = choose_target(distinct, weights)
+        frames = align(distinct, target, weights)
+        anchors = np.concatenate([frames, _flat_waypoint(frames), _curved_waypoint(frames)])
+        anchors = align(anchors, target, weights)
+        shifts = (anchors - anchors.mean(axis=0)).reshape(len(anchors), -1)
+        axes = principal_axes(shifts)
+        used = np.abs(shifts @ axes.T).max(axis=0) > NOISE
+        return cls(weights, target, frames, anchors, axes[used], frames[:0])
+
+    @property
+    def dimension(self) -> int:
+        """How many independent displacements the frames span."""
+        return len(self.axes)
+
+    @property
+    def geometries(self) -> Array:
+        """Every training geometry."""
+        return np.concatenate([self.frames, self.added])
+
+    @property
+    def reference(self) -> Array:
+        """The frame at which the orbitals are fixed."""
+        return self.frames[np.linalg.norm(self.frames - self.target, axis=(1, 2)).argmin()]
+
+    def align(self, bohr: Array) -> Array:
+        """The frames in the pose of the target."""
+        return align(bohr, self.target, self.weights)
+
+    def coordinates(self, aligned: Array) -> Array:
+        """Positions (frames, dimension) along the axes."""
+        return (aligned - self.anchors.mean(axis=0)).reshape(len(aligned), -1) @ self.axes.T
+
+    def positions(self, coordinates: Array) -> Array:
+        """The aligned geometries at these coordinates."""
+        shifts = (coordinates @ self.axes).reshape(len(coordinates), *self.target.shape)
+        return self.anchors.mean(axis=0) + shifts
+
+    def inputs(self, aligned: Array) -> Array:
+        """What the network sees: no direction it was not trained on, and nothing far beyond."""
+        seen = self.coordinates(self.geometries)
+        margin = _EXTRAPOLATION * np.ptp(seen, axis=0)
+        low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+        return self.positions(self.coordinates(aligned).clip(low, high))
+
+    def between(self, count: int, rng: np.random.Generator) -> Array:
+        """Up to ``count`` random geometries among neighbouring frames, and just beyond them."""
+        if not self.dimension or not count:
+            return self.frames[:0]
+        points = self.coordinates(self.anchors)
+        start, end, lengths = _spanning_tree(points)
+        edge = rng.choice(len(start), count, p=lengths / lengths.sum())
+        along = rng.uniform(size=(count, 1))
+        drawn = along * points[start[edge]] + (1 - along) * points[end[edge]]
+
+        # Half stay on the tree, which bridges every gap. Half fill the room between its branches.
+        inner = count // 2
+        nearest = min(len(points), 2**self.dimension + 2 * self.dimension, 32)
+        near = KDTree(points).query(drawn[:inner], nearest)[1]
+        shares = rng.dirichlet(np.full(nearest, 1.5 / nearest), inner)
+        drawn[:inner] = np.einsum("cn,cnk->ck", shares, points[near])
+
+        drawn *= 1 + _OVERSHOOT * rng.uniform(size=(count, 1))
+        jitter = np.clip(_JITTER * lengths[edge, None], *_JITTER_RANGE)
+        geometries = self.positions(drawn + jitter * rng.standard_normal(drawn.shape))
+        closest = np.maximum(0.9 * pair_distances(self.anchors).min(axis=0), CLOSEST_ATOMS)
+        return geometries[(pair_distances(geometries) > closest).all(axis=1)]
+
+    def filled(self, count: int, rng: np.random.Generator) -> "Domain":
+        """The domain with ``count`` added geometries, each put in the widest remaining gap."""
+        candidates = self.between(_CANDIDATES * count, rng)
+        if not len(candidates):
+            return self
+        shapes, chosen = shape_coordinates(candidates), []
+        gap = KDTree(shape_coordinates(self.frames)).query(shapes)[0]
+        for _ in range(min(count, len(candidates))):
+            chosen.append(gap.argmax())
+            gap = np.minimum(gap, np.linalg.norm(shapes - shapes[chosen[-1]], axis=1))
+        return replace(self, added=candidates[chosen])
+
+    def outside(self, aligned: Array) -> Array:
+        """Whether each geometry lies outside the training range.
+
+        It does if it is displaced in a direction that the frames never were. On a straight scan
+        it does beyond the end frames. Otherwise it does if two atoms are nearer or farther than
+        in all training geometries, or if none of those is close to it.
+        """
+        along = self.coordinates(aligned)
+        aside = np.abs(aligned - self.positions(along)).max(axis=(1, 2)) > 5 * NOISE
+        if self.dimension <= 1:
+            return aside | _beyond(along, self.coordinates(self.anchors))
+        trained = KDTree(shape_coordinates(self.geometries))
+        spacing = trained.query(trained.data, 2)[0][:, 1].max()
+        remote = trained.query(shape_coordinates(aligned))[0] > 3 * spacing
+        return aside | remote | _beyond(pair_distances(aligned), pair_distances(self.geometries))
+
+
+def _beyond(values: Array, seen: Array) -> Array:
+    return ((values < seen.min(axis=0) - NOISE) | (values > seen.max(axis=0) + NOISE)).any(axis=1)

@@ -1,0 +1,74 @@
+"""The energy curve and its error, beside Hartree-Fock and the exact energy."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from qgt_core import Array, InputError
+from qgt_core.storage import atomic_file
+from qgt_mqt.alignment import NOISE
+from qgt_mqt.domain import Domain
+from qgt_mqt.molecule import BOHR, Molecule, pair_distances
+
+_CHEMICAL_ACCURACY = 1.6  # mHa
+_FLOOR = 1e-7  # mHa; smaller errors are drawn here.
+
+
+def picture_format(path: Path) -> str:
+    """The format that the file's name asks for."""
+    if (name := path.suffix[1:].lower()) not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"--out must end in .png, .svg or .pdf, not be {path.name}.")
+    return name
+
+
+def _abscissa(molecule: Molecule, bohr: Array, exact: Array) -> tuple[Array, str]:
+    """The shortest distance that changes, if the frames form a curve along it; else a ranking."""
+    distances = pair_distances(bohr)
+    changes = np.ptp(distances, axis=0)
+    changing = np.flatnonzero(changes > 5 * NOISE)
+    if len(changing) == 1 or Domain.around(bohr, molecule.numbers).dimension == 1:
+        pair = np.where(changes >= changes.max() / 20, distances.mean(axis=0), np.inf).argmin()
+        i, j = (int(atoms[pair]) for atoms in np.triu_indices(bohr.shape[1], 1))
+        names = f"{molecule.symbols[i]}{i + 1} to {molecule.symbols[j]}{j + 1}"
+        return distances[:, pair] * BOHR, f"Distance from {names} (Angstrom)"
+    return exact.argsort().argsort() + 1, "Frames, ordered by exact energy"
+
+
+def plot_curves(
+    path: Path,
+    molecule: Molecule,
+    bohr: Array,
+    exact: Array,
+    hartree_fock: Array,
+    models: Mapping[str, Array],
+) -> None:
+    """Write a picture of the energies above and of their errors below."""
+    x, label = _abscissa(molecule, bohr, exact)
+    order, reference = np.argsort(x), "FCI" if molecule.active is None else "CASCI"
+    with matplotlib.rc_context({"text.parse_math": False}):
+        figure = Figure(figsize=(6, 6), layout="constrained")
+        curve, error = figure.subplots(2, sharex=True)
+        curve.plot(x[order], exact[order], "k-", label=reference)
+        styles = [("Hartree-Fock", hartree_fock, {"color": "grey", "linestyle": "--"})]
+        styles += [(name, e, {"marker": ".", "linestyle": ""}) for name, e in models.items()]
+        for name, energies, style in styles:
+            curve.plot(x[order], energies[order], label=name, **style)
+            error.semilogy(x[order], (1e3 * (energies - exact)).clip(_FLOOR)[order], **style)
+        error.axhline(_CHEMICAL_ACCURACY, color="k", linestyle=":", label="Chemical accuracy")
+        error.yaxis.set_major_formatter("{x:g}")
+        error.yaxis.set_minor_formatter("")
+        # The wall at short distances would flatten the well.
+        low = exact.min()
+        top = low + max(0.3, 1.5 * (np.fmax(hartree_fock, exact)[order[-1]] - low))
+        if exact.max() > top:
+            curve.set_ylim(low - 0.05 * (top - low), top)
+        curve.set(title=str(molecule), ylabel="Energy (Ha)")
+        error.set(xlabel=label, ylabel=f"Error above {reference} (mHa)")
+        curve.legend()
+        error.legend()
+        with atomic_file(path) as file:
+            figure.savefig(file, format=picture_format(path), dpi=100)

@@ -1,0 +1,54 @@
+"""The choices of a training run."""
+
+from dataclasses import dataclass
+
+from qgt_core import InputError
+
+ENCODERS = ("quantum", "classical", "polynomial")
+MAPPINGS = ("jordan-wigner", "bravyi-kitaev")
+_RANGES = {
+    "width": (2, 12),
+    "layers": (1, 64),
+    "features": (2, 1024),
+    "added": (0, 20_000),
+    "steps": (0, 10**7),
+    "head_steps": (0, 10**6),
+    "seed": (0, 2**32 - 1),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a model is built and trained.
+
+    Attributes:
+        encoder: "quantum" attention, or a control: the "classical" transformer or a "polynomial".
+        width: Numbers in a token, which is also qubits in a register of the attention circuit.
+        layers: Attention layers.
+        features: Inputs of the head. By default it grows with the dimension of the frames.
+        added: Geometries to add between the frames. By default, enough for the features.
+        steps: AdamW steps on the whole network. 0 leaves the encoder untrained.
+        head_steps: The most conjugate-gradient steps on the head.
+    """
+
+    encoder: str = "quantum"
+    width: int = 8
+    layers: int = 6
+    features: int | None = None
+    added: int | None = None
+    steps: int = 100
+    head_steps: int = 2000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.encoder not in ENCODERS:
+            raise InputError(f"encoder must be one of {', '.join(ENCODERS)}, not {self.encoder!r}.")
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and (value != int(value) or not least <= value <= most):
+                raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
+
+    @property
+    def feature_count(self) -> int:
+        """``features``, or the paper's number while it is not settled."""
+        return self.features or 2 * self.width
