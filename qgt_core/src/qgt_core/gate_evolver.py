@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from qgt_core.errors import CapabilityError, PluginError
+from qgt_core.errors import CapabilityError, InputError, PluginError
 from qgt_core.evolver import Result, StateEvolver
 from qgt_core.graph import Array
 from qgt_core.lowering import DEFAULT_TOLERANCE, Lowering, checked_tolerance
@@ -21,8 +21,15 @@ from qgt_core.sampling import require_shot_memory, sample_state
 _Row = tuple[Array, Array | None]
 
 
-def _details(circuits: Iterable[Circuit]) -> Iterator[dict[str, Any]]:
-    return ({"gates": len(circuit.gates), **circuit.details} for circuit in circuits)
+def checked_noise(noise: float) -> float:
+    """The ``noise`` option: the chance of an X, Y or Z error on each qubit that a gate touches."""
+    if not isinstance(noise, int | float) or not 0 <= noise <= 0.75:
+        raise InputError(f"noise must be a probability from 0 to 0.75, not {noise!r}.")
+    return float(noise)
+
+
+def _details(circuit: Circuit) -> dict[str, Any]:
+    return {"gates": len(circuit.gates), **circuit.details}
 
 
 def _result(
@@ -85,6 +92,10 @@ class GateEvolver(StateEvolver):
     def native(self, circuit: Circuit) -> Any:
         """The circuit as an object of the backend's SDK. Optional."""
         raise CapabilityError(f"Backend {self.name!r} has no native form of a circuit.")
+
+    def draw(self, native: Any) -> str:
+        """A native circuit as text."""
+        return str(native)
 
     @property
     def uses_sampler(self) -> bool:
@@ -157,7 +168,7 @@ class GateEvolver(StateEvolver):
             for row in program.rows:
                 circuit = lowering.circuit(row)
                 state, form = self._measurable(circuit, program.n_qubits)
-                details += _details([circuit])
+                details.append(_details(circuit))
                 if shots is None:
                     rows.append((observable.from_state(state), None))
                 else:
@@ -201,7 +212,7 @@ class GateEvolver(StateEvolver):
                 samples = [self._bits(next(drawn, ()), circuit, program) for _ in range(count)]
                 missing += sum(shots - len(bits) for bits in samples)
                 rows.append(observable.estimate(samples))
-            results.append(_result(program, rows, list(_details(circuits)), "sampled circuits"))
+            results.append(_result(program, rows, [*map(_details, circuits)], "sampled circuits"))
             results[-1].details |= {"circuits": count * len(circuits), "missing_shots": missing}
         return results
 

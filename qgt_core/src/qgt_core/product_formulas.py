@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgt_core.graph import Array
-from qgt_core.hamiltonians import GraphHamiltonian, Hamiltonian, Mixer, PauliTerm
+from qgt_core.hamiltonians import GraphHamiltonian, Hamiltonian, Mixer, PauliSum, PauliTerm
 from qgt_core.operations import Operation, turn_to_z
 from qgt_core.states import apply_matrix, pauli_action
 
@@ -153,7 +153,11 @@ def bounded_formula(hamiltonian: Hamiltonian, time: float, budget: float) -> tup
 
 
 def evolved(state: Array, hamiltonian: Hamiltonian, time: float) -> Array:
-    """exp(-i time H) times the state, by Chebyshev series that are exact to rounding."""
+    """exp(-i time H) times the state, by Chebyshev series that are exact to rounding.
+
+    Like the gates, it leaves out the global phase that a constant term would add.
+    """
+    hamiltonian = PauliSum(hamiltonian.n_qubits, (t for t in hamiltonian.terms() if t.word))
     norm, state = hamiltonian.norm_bound, state.reshape(2**hamiltonian.n_qubits, -1)
     parts = math.ceil(norm * abs(time) / _PHASE_PER_SERIES)
     for _ in range(parts):

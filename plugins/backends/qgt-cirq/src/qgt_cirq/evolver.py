@@ -1,0 +1,37 @@
+"""The ``cirq`` backend."""
+
+import cirq
+import numpy as np
+
+from qgt_cirq.circuits import Noise, to_cirq
+from qgt_core import Array, Capabilities
+from qgt_core.gate_evolver import GateEvolver, checked_noise
+from qgt_core.operations import Circuit
+
+
+class CirqEvolver(GateEvolver):
+    """Cirq's simulators in double precision: a state vector, or with noise a density matrix.
+
+    Args:
+        noise: The chance of an X, Y or Z error on each qubit that a gate touches, or a
+            ``cirq.NoiseModel``.
+        tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
+    """
+
+    state_copies = 6
+
+    def __init__(self, noise: Noise = 0.0, tolerance: float | None = None) -> None:
+        super().__init__(tolerance)
+        self.noise = noise if isinstance(noise, cirq.NoiseModel) else checked_noise(noise)
+        self.capabilities = Capabilities(noisy=bool(self.noise))
+
+    def native(self, circuit: Circuit) -> cirq.Circuit:
+        return to_cirq(circuit, self.noise)
+
+    def state(self, circuit: Circuit) -> Array:
+        if self.noise:
+            mixed = cirq.DensityMatrixSimulator(dtype=np.complex128)
+            return mixed.simulate(self.native(circuit)).final_density_matrix
+        start, rest = circuit.after_preparation()
+        simulator = cirq.Simulator(dtype=np.complex128)
+        return simulator.simulate(self.native(rest), initial_state=start).final_state_vector
