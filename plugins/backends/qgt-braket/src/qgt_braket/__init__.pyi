@@ -1,9 +1,9 @@
 from .ahs import AtomEvolver as AtomEvolver
-from .rydberg import Rydberg as Rydberg
 from .gates import BraketEvolver as BraketEvolver
 from .layout import Layout as Layout
 from .layout import lay_out as lay_out
 from .limits import Limits as Limits
 from .remote import BudgetError as BudgetError
 from .remote import DeviceError as DeviceError
+from .rydberg import Rydberg as Rydberg
 from .schedule import Schedule as Schedule

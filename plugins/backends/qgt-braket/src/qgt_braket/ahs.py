@@ -14,7 +14,7 @@ from qgt_braket.experiment import ERROR_ATOMS, Experiment
 from qgt_braket.layout import SPACING, checked_spacing, distances, lay_out
 from qgt_braket.limits import AQUILA, C6, Limits
 from qgt_braket.readout import AXES, estimate, sound_shots
-from qgt_braket.remote import Job, PaidDevice
+from qgt_braket.remote import TASK_PRICE, Job, PaidDevice, split_shots
 from qgt_braket.rydberg import RydbergProgram
 from qgt_braket.schedule import Schedule
 from qgt_core import (
@@ -36,6 +36,7 @@ from qgt_core.resources import require_memory
 
 AQUILA_ARN = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
 LOCAL_ATOMS = 16
+_AQUILA_SHOTS, _AQUILA_SHOT_PRICE = 1000, 0.01
 _BYTES_PER_SHOT = 2000  # The SDK makes several objects of each.
 _UNAVAILABLE = (
     "XY-YX, XZ-ZX and YZ-ZY cannot be measured with global pulses. Each block holds its "
@@ -61,6 +62,38 @@ def simulate(schedule: Schedule, shots: int, seed: int) -> Array:
     finally:
         np.random.set_state(outer)  # noqa: NPY002
     return sound_shots(task.result(), len(schedule.sites))
+
+
+def _details(sweep: Sequence[Experiment]) -> dict[str, Any]:
+    return {
+        "layout": sweep[0].layout.summary(),
+        "scheme": sweep[0].scheme,
+        "duration_us": round(max(float(e.schedules[0].times[-1]) for e in sweep), 6),
+        "pulse_error": max(experiment.error() for experiment in sweep),
+        "pulse_error_atoms": min(sweep[0].layout.graph.n, ERROR_ATOMS),
+        "unavailable": _UNAVAILABLE,
+    }
+
+
+def _warn_of_pulse_error(
+    programs: Sequence[Program], details: Sequence[dict[str, Any]], shots: int
+) -> None:
+    """Always for an approximation; for the native state, if the shots could show the error."""
+    noted = [
+        (facts["pulse_error"], k)
+        for k, facts in enumerate(details)
+        if facts["scheme"] != "native" or facts["pulse_error"] > 1 / math.sqrt(shots)
+    ]
+    if noted:
+        error, k = max(noted)
+        state = "rydberg" if details[k]["scheme"] == "native" else "Ising"
+        patch = f" (estimated on {ERROR_ATOMS} atoms)" if programs[k].n_qubits > ERROR_ATOMS else ""
+        warnings.warn(
+            f"Before any noise, the pulses miss the {state} state's correlators by up to "
+            f"{error:.3f}{patch}, on {programs[k]}.",
+            QgtWarning,
+            stacklevel=3,
+        )
 
 
 class AtomEvolver(StateEvolver):
@@ -159,7 +192,8 @@ class AtomEvolver(StateEvolver):
         super().check(program, observable, shots)
         if not isinstance(observable, Correlators):
             raise CapabilityError(f"Backend {self.name!r} measures correlators, and nothing else.")
-        require_memory((shots or 0) * _BYTES_PER_SHOT, f"Drawing {shots:,} shots", "Ask for fewer.")
+        assert shots is not None
+        require_memory(shots * _BYTES_PER_SHOT, f"Drawing {shots:,} shots", "Ask for fewer.")
         for experiment in experiments:
             _ = experiment.schedules
 
@@ -183,6 +217,19 @@ class AtomEvolver(StateEvolver):
         read = partial(sound_shots, n=len(schedule.sites))
         return Job(program, program.to_ir().json(), read, bool(schedule.local.any()))
 
+    def preview(self, program: Program, shots: int) -> dict[str, Any]:
+        """A run's details and its price on the device, or on Aquila, without running it."""
+        facts = _details(self.experiments(program))
+        if self.remote is None:
+            parts = split_shots(shots, _AQUILA_SHOTS)
+            usd = TASK_PRICE * len(parts) + _AQUILA_SHOT_PRICE * shots
+        else:
+            parts = self.remote.split(shots)
+            usd = sum(map(self.remote.price, parts))
+        count = AXES * len(program.rows)
+        cost = {"tasks": count * len(parts), "shots": count * shots, "usd": round(count * usd, 2)}
+        return facts | cost
+
     def run(
         self,
         programs: Sequence[Program],
@@ -194,42 +241,19 @@ class AtomEvolver(StateEvolver):
     ) -> list[Result]:
         assert shots is not None
         sweeps = [self.experiments(program) for program in programs]
-        errors = [max(experiment.error() for experiment in sweep) for sweep in sweeps]
-        worst = int(np.argmax(errors))
-        if errors[worst] > 1 / math.sqrt(shots) or any(s[0].scheme != "native" for s in sweeps):
-            state = "rydberg" if sweeps[worst][0].scheme == "native" else "Ising"
-            message = (
-                f"The pulses miss the {state} state's correlators by up to {errors[worst]:.3f}, "
-                f"on {programs[worst]}, before any noise."
-            )
-            warnings.warn(message, QgtWarning, stacklevel=2)
+        details = [_details(sweep) for sweep in sweeps]
+        _warn_of_pulse_error(programs, details, shots)
         schedules = [s for sweep in sweeps for experiment in sweep for s in experiment.schedules]
-        drawn = iter(self.sample(schedules, shots, seed))
-        results = [
-            self._result(program, sweep, [[next(drawn) for _ in range(AXES)] for _ in sweep], shots)
-            for program, sweep in zip(programs, sweeps, strict=True)
-        ]
-        for result, error in zip(results, errors, strict=True):
-            result.details["pulse_error"] = error
-        if dropped := sum(result.details["dropped_shots"] for result in results):
+        drawn, results = iter(self.sample(schedules, shots, seed)), []
+        for program, sweep, facts in zip(programs, sweeps, details, strict=True):
+            samples = [[next(drawn) for _ in range(AXES)] for _ in sweep]
+            rows = [estimate(axes, e.last_mixer) for axes, e in zip(samples, sweep, strict=True)]
+            shape = program.sweep_shape + rows[0][0].shape
+            values, errors = (np.reshape(part, shape) for part in zip(*rows, strict=True))
+            facts["dropped_shots"] = sum(shots - len(bits) for axes in samples for bits in axes)
+            method = "sampled pulses" + ("" if facts["scheme"] == "native" else ", approximate")
+            results.append(Result(values, method, errors, facts))
+        if dropped := sum(facts["dropped_shots"] for facts in details):
             message = f"Dropped {dropped:,} of {shots * len(schedules):,} shots as defective."
             warnings.warn(message, QgtWarning, stacklevel=2)
         return results
-
-    @staticmethod
-    def _result(
-        program: Program, sweep: list[Experiment], samples: list[list[Array]], shots: int
-    ) -> Result:
-        rows = [estimate(axes, e.last_mixer) for axes, e in zip(samples, sweep, strict=True)]
-        shape = program.sweep_shape + rows[0][0].shape
-        values, errors = (np.reshape(part, shape) for part in zip(*rows, strict=True))
-        details = {
-            "layout": sweep[0].layout.summary(),
-            "scheme": sweep[0].scheme,
-            "duration_us": max(float(e.schedules[0].times[-1]) for e in sweep),
-            "dropped_shots": sum(shots - len(bits) for axes in samples for bits in axes),
-            "unavailable": _UNAVAILABLE,
-            "pulse_error_atoms": min(program.n_qubits, ERROR_ATOMS),
-        }
-        method = "sampled pulses" + ("" if sweep[0].scheme == "native" else ", approximate")
-        return Result(values, method, errors, details)

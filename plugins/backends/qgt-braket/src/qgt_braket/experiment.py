@@ -85,9 +85,12 @@ class Experiment:
         """One for each axis, rounded and checked."""
         prepared, waits, _ = self._preparation
         fields = self.layout.strength * self.layout.couplings.sum(axis=1) / 2
-        spread = float(np.ptp(fields)) if self.scheme == "local" else 0.0
-        detuning = fields.max() if spread else fields.mean()
-        pattern = ((fields.max() - fields) / spread).round(4) if spread else 0 * fields
+        detuning, shift = fields.mean(), 0.0
+        if self.scheme == "local":  # A device shifts single atoms in one direction only.
+            upward = self.limits.local is not None and self.limits.local[0] >= 0
+            detuning = fields.min() if upward else fields.max()
+            shift = np.ptp(fields) * (1 if upward else -1)
+        pattern = np.abs((fields - detuning) / shift).round(4) if shift else 0 * fields
         schedules = []
         for readout in readout_shapes():
             shapes = [*prepared, readout]
@@ -96,7 +99,7 @@ class Experiment:
                 for k, wait in enumerate(waits)
             ]
             times, rabi, phase = _chain(shapes, pauses)
-            local = np.pad(np.full(len(times) - 2, -spread), 1)
+            local = np.pad(np.full(len(times) - 2, shift), 1)
             schedule = Schedule(
                 self.layout.sites, times, rabi, phase, np.full(len(times), detuning), local, pattern
             )

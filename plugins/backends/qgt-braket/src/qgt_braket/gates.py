@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,16 @@ import numpy as np
 
 from qgt_braket.circuits import braket_circuit, simulator_operations
 from qgt_braket.remote import DeviceError, Job, PaidDevice
-from qgt_core import Array, CapabilityError, InputError, Observable, Program, QgtWarning
-from qgt_core.gate_evolver import GateEvolver
+from qgt_core import (
+    Array,
+    Capabilities,
+    CapabilityError,
+    InputError,
+    Observable,
+    Program,
+    QgtWarning,
+)
+from qgt_core.gate_evolver import GateEvolver, checked_noise
 from qgt_core.operations import Circuit
 
 _LOCAL_QUBITS = {"braket_sv": 26, "braket_dm": 13}
@@ -52,17 +59,16 @@ class BraketEvolver(GateEvolver):
         session: Any = None,
     ) -> None:
         super().__init__(tolerance)
-        if isinstance(noise, bool) or not isinstance(noise, int | float) or not 0 <= noise <= 0.75:
-            raise InputError(f"noise must be a probability from 0 to 0.75, not {noise!r}.")
-        self.noise, self.remote = float(noise), None
+        self.noise, self.remote = checked_noise(noise), None
         self.device = ("braket_dm" if noise else "braket_sv") if device == "local" else str(device)
         if self.device.startswith("arn:"):
             self.remote = PaidDevice(device, budget, ledger, s3, task_price, retry_failed, session)
-            able = {"exact": False, "noisy": "/qpu/" in device, "local": False, "paid": True}
-            self.capabilities = replace(self.capabilities, **able)  # type: ignore[arg-type]
+            self.capabilities = Capabilities(
+                exact=False, noisy="/qpu/" in device, local=False, paid=True
+            )
         elif self.device in _LOCAL_QUBITS:
-            self.capabilities = replace(
-                self.capabilities, noisy=bool(noise), max_qubits=_LOCAL_QUBITS[self.device]
+            self.capabilities = Capabilities(
+                noisy=bool(noise), max_qubits=_LOCAL_QUBITS[self.device]
             )
         else:
             raise InputError(
@@ -73,12 +79,11 @@ class BraketEvolver(GateEvolver):
 
     @cached_property
     def _offered(self) -> set[str]:
-        """The gates and modifiers that the device takes."""
+        """The gates that the device takes."""
         assert self.remote is not None
         if (action := self.remote.properties.action.get(_QASM)) is None:
             raise InputError(f"{self.device} runs no gates. For atoms, use the braket-ahs backend.")
-        modifiers = {modifier.name for modifier in action.supportedModifiers or ()}
-        return {name.lower() for name in action.supportedOperations} | modifiers
+        return {name.lower() for name in action.supportedOperations}
 
     @property
     def uses_sampler(self) -> bool:

@@ -29,7 +29,8 @@ class Limits:
     phase: tuple[float, float] = (-99.0, 99.0)
     phase_grid: float = 5e-7
     local: tuple[float, float] | None = (-125.0, 0.0)
-    local_slew: float = 1256.0
+    local_slew: float = 1256.6
+    local_distance: float = 5.0
 
     @classmethod
     def of(cls, paradigm: Any) -> Self:
@@ -63,6 +64,7 @@ class Limits:
             phase_grid=float(drive.phaseResolution),
             local=rates(local.detuningRange) if local else None,
             local_slew=scaled(local.detuningSlewRateMax, -2) if local else 0.0,
+            local_distance=scaled(local.spacingRadialMin, 1) if local else 0.0,
         )
 
 

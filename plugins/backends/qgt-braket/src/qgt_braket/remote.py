@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import pickle
 import sys
 import time
 from collections import Counter
@@ -30,6 +31,10 @@ class BudgetError(QgtError):
 
 class DeviceError(QgtError):
     """AWS refused a request, or a task failed."""
+
+
+class _StaysHereError(CapabilityError, pickle.PicklingError):
+    """Both a message for a user, and what code that tries to pickle expects."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ class PaidDevice:
         self.task_price = _dollars("task_price", task_price)
 
     def __reduce__(self) -> NoReturn:
-        raise CapabilityError(
+        raise _StaysHereError(
             "A paid device cannot be sent to other workers, whose spending its ledger would not "
             "see. Leave out --scheduler."
         )

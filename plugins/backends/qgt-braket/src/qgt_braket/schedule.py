@@ -67,11 +67,12 @@ class Schedule:
                 f"{limits.width:g} x {limits.height:g} um. {_SMALLER}"
             )
         apart = distances(self.sites)
-        if apart.min() < limits.distance - _SLACK:
+        least = max(limits.distance, limits.local_distance if self.local.any() else 0)
+        if apart.min() < least - _SLACK:
             i, j = np.unravel_index(apart.argmin(), apart.shape)
             yield (
                 f"atoms {i} and {j} are {apart.min():g} um apart, and the limit is "
-                f"{limits.distance:g} um. Use a larger spacing (-O spacing=UM) or smaller weights"
+                f"{least:g} um. Use a larger spacing (-O spacing=UM) or smaller weights"
             )
         gaps = np.diff(np.unique(self.sites[:, 1]))
         if gaps.min(initial=np.inf) < limits.row_gap - _SLACK:
@@ -142,5 +143,6 @@ class Schedule:
             times, _si(self.rabi, 6), _si(self.detuning, 6), _si(phase_sign * self.phase, 0)
         )
         if self.local.any():
-            terms += ahs.LocalDetuning.from_lists(times, _si(self.local, 6), _si(self.pattern, 0))
+            local = ahs.LocalDetuning.from_lists(times, _si(self.local, 6), _si(self.pattern, 0))
+            terms = terms + local
         return ahs.AnalogHamiltonianSimulation(register, terms)

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from backends.braket.atom_cases import ANGLES, chain, measure, ring
+
+from qgt_braket import Layout, lay_out
+from qgt_core import CapabilityError, Graph, InputError, QgtWarning, TooLargeError, correlations
+from support import qgt_error, qgt_json, random_graph
+
+NAPHTHALENE = Graph.from_edges(10, [*ring(10).edges, (0, 5)])
+TREE = Graph.from_edges(7, [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (2, 6)])  # No symmetry.
+
+
+@pytest.mark.parametrize(
+    "graph", [chain(2), chain(12), ring(3), ring(5), ring(6), NAPHTHALENE, TREE]
+)
+def test_edges_are_one_spacing_long_and_the_register_is_legal(graph):
+    layout = lay_out(graph)
+    i, j = graph.edges.T
+    np.testing.assert_allclose(np.hypot(*(layout.sites[i] - layout.sites[j]).T), 12, atol=0.1)
+    assert layout.coupling_error < 0.14
+    assert layout.missing_edges == layout.extra_edges == []
+    assert np.diff(np.unique(layout.sites[:, 1])).min(initial=4) >= 4
+    assert np.all(np.ptp(layout.sites, axis=0) <= [75, 76])
+
+
+def test_weights_set_the_lengths():
+    layout = lay_out(Graph.from_edges(3, [(0, 1), (1, 2)], [2.0, 0.5]), spacing=10)
+    lengths = np.hypot(*np.diff(layout.sites, axis=0).T)
+    np.testing.assert_allclose(lengths, [10 / 2 ** (1 / 6), 10 * 2 ** (1 / 6)], atol=0.03)
+
+
+def test_missing_and_extra_edges_are_named():
+    triangle = [[0, 0], [12, 0], [6, 10.39], [60, 0]]
+    layout = Layout(chain(4), triangle)
+    assert (layout.missing_edges, layout.extra_edges) == ([[2, 3]], [[0, 2]])
+    star = Graph.from_edges(8, [(0, k) for k in range(1, 8)], name="star")
+    with pytest.warns(QgtWarning, match=r"graph star .* \d+ extra edge"):
+        lay_out(star)  # Seven atoms do not fit round one without touching.
+
+
+def test_relabelling_moves_the_atoms_with_their_nodes():
+    order = np.random.default_rng(0).permutation(7)
+    np.testing.assert_array_equal(lay_out(TREE.relabel(order)).sites, lay_out(TREE).sites[order])
+
+
+@pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_relabelling_keeps_the_register(seed):
+    graph, order = random_graph(8, 0.3, seed=seed), np.random.default_rng(seed).permutation(8)
+    before, after = (sorted(lay_out(g).sites.tolist()) for g in (graph, graph.relabel(order)))
+    assert before == after
+
+
+def test_one_node_and_no_edges():
+    for n in (1, 3):
+        graph = Graph.from_edges(n, [])
+        exact = correlations(graph, ANGLES, "ising", backend="numpy")
+        atoms = correlations(graph, ANGLES, "rydberg", backend="numpy")
+        np.testing.assert_allclose(atoms, exact, atol=1e-3)
+
+
+def test_refusals_name_the_graph_and_the_limit():
+    with pytest.raises(CapabilityError, match="negative weight"):
+        lay_out(Graph.from_edges(2, [(0, 1)], [-1]))
+    with pytest.raises(TooLargeError, match=r"graph chain .* 256 atoms"):
+        lay_out(chain(257))
+    with pytest.raises(InputError, match="distinct"):
+        Layout(chain(2), [[0, 0], [0, 0]])
+    with pytest.raises(CapabilityError, match="at most 16 qubits"):
+        measure("braket-ahs", chain(17))
+    message = qgt_error("braket", "preview", ",".join(f"{i}-{j}" for i, j in chain(45).edges))
+    assert "45 nodes" in message
+    assert "limit is 75 x 76 um. Use a smaller spacing" in message
+
+
+def test_preview():
+    facts = qgt_json("braket", "preview", "0-1, 1-2:0.5", "--nodes", 4, "--shots", 1500)
+    assert (facts["tasks"], facts["shots"], facts["usd"]) == (12, 9000, 12 * 0.3 + 90)
+    assert len(facts["layout"]["sites_um"]) == 4
+    assert "is no edge" in qgt_error("braket", "preview", "graphs.csv")
