@@ -1,0 +1,80 @@
+"""``qgt compare``."""
+
+import itertools
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+import qgt_compare
+import qgt_data
+from qgt_compare.scores import METRICS
+from qgt_core import registry
+from qgt_core.executors import InProcess, current_executor, using_executor
+from qgt_core.options import compute_options, json_option, out_option, report, seed_option
+from qgt_core.resources import available_memory, thread_count
+from qgt_core.storage import check_output
+from qgt_data.options import data_options
+
+_MOST_PROCESSES = 10
+_BYTES_PER_PROCESS = 1e9
+_BYTES_PER_PAIR_OF_GRAPHS = 40
+
+
+def _spreading(graphs: int) -> AbstractContextManager[Any]:
+    """A process for each core, as far as memory allows, unless there is a cluster."""
+    each = _BYTES_PER_PROCESS + _BYTES_PER_PAIR_OF_GRAPHS * graphs**2
+    workers = min(thread_count(), _MOST_PROCESSES, int(available_memory() / each))
+    installed = all(plugin.version for plugin in registry.plugins("model"))
+    if workers < 2 or not installed or not isinstance(current_executor(), InProcess):
+        return nullcontext()
+    from qgt_compare.processes import LocalProcesses
+
+    return using_executor(LocalProcesses(workers))
+
+
+def _new_folder(name: str) -> Path:
+    paths = (Path(f"compare-{name}" + f"-{k}" * (k > 1)) for k in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+@click.command()
+@click.argument("data")
+@out_option("The folder to write.  [default: a new compare-NAME]", required=False)
+@click.option("--models", metavar="NAME,...", help="See `qgt plugins`.  [default: all installed]")
+@click.option("--folds", type=click.IntRange(min=2), help="[default: the data's own, else 10]")
+@click.option(
+    "--repeats", type=click.IntRange(1, 100), default=1, help="Cut into folds this often."
+)
+@click.option("--metric", type=click.Choice(list(METRICS)), help="[default: accuracy or mae]")
+@click.option("--shuffle-labels", is_flag=True, help="See what chance looks like.")
+@seed_option
+@data_options
+@compute_options
+@json_option
+def compare(
+    data: str,
+    out: Path | None,
+    overwrite: bool,
+    models: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Find out whether quantum models beat classical ones on your data.
+
+    DATA is a file, folder or archive, a TUDataset name, or demo. Every model is cross-validated
+    on the same folds. An interrupted run resumes when the command is repeated.
+    """
+    from qgt_compare.outputs import as_text
+
+    dataset = qgt_data.load(data, **reading)
+    out = out or _new_folder(dataset.name)
+    check_output(out, overwrite=overwrite, folder=True)
+    names = None if models is None else [name.strip() for name in models.split(",")]
+    with _spreading(len(dataset)):
+        result = qgt_compare.compare(dataset, names, **settings)
+    qgt_compare.write_comparison(result, out, overwrite=overwrite)
+    text = f"{as_text(result)}\nReport: {out / 'report.html'}"
+    report(as_json, result.summary() | {"out": out}, text)
