@@ -13,7 +13,7 @@ from qgt_core.estimators import Kernel, Model
 from qgt_core.evolver import Capabilities, Result, StateEvolver
 from qgt_core.execution import Backend, choose_backend, execute, get_backend, gradients
 from qgt_core.graph import Array, Graph
-from qgt_core.graph_states import correlations, graph_programs
+from qgt_core.graph_states import correlations, graph_programs, measure_correlations
 from qgt_core.hamiltonians import GraphHamiltonian, Hamiltonian, Mixer, PauliSum, PauliTerm
 from qgt_core.hooks import Progress, hookimpl, listening
 from qgt_core.observables import Correlators, Expectation, Observable, Probabilities
@@ -64,5 +64,6 @@ __all__ = [
     "graph_programs",
     "hookimpl",
     "listening",
+    "measure_correlations",
     "registry",
 ]

@@ -22,7 +22,7 @@ import numpy as np
 from qgt_core.errors import QgtWarning
 from qgt_core.graph import Array, Graph
 from qgt_core.registry import registry
-from qgt_core.resources import _positive_setting
+from qgt_core.resources import positive_setting
 from qgt_core.storage import atomic_file, to_json
 
 Arrays = dict[str, Array]
@@ -44,7 +44,7 @@ def cache_folder() -> Path:
 
 def cache_limit() -> int:
     """The most bytes of results to keep: ``QGT_CACHE_GB``, else 10 GB."""
-    return int((_positive_setting("QGT_CACHE_GB") or _DEFAULT_LIMIT_GB) * 1e9)
+    return int((positive_setting("QGT_CACHE_GB") or _DEFAULT_LIMIT_GB) * 1e9)
 
 
 @cache

@@ -10,7 +10,8 @@ _ALWAYS_FITS = 2**20
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def _positive_setting(variable: str) -> float | None:
+def positive_setting(variable: str) -> float | None:
+    """The number in an environment variable, or None where it is unset."""
     text = os.environ.get(variable)
     if not text:
         return None
@@ -25,7 +26,7 @@ def _positive_setting(variable: str) -> float | None:
 
 def thread_count() -> int:
     """``QGT_THREADS``, else ``OMP_NUM_THREADS``, else the cores this process may run on."""
-    chosen = _positive_setting("QGT_THREADS")
+    chosen = positive_setting("QGT_THREADS")
     if chosen is not None:
         return math.ceil(chosen)
     if (openmp := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
@@ -37,7 +38,7 @@ def thread_count() -> int:
 
 def available_memory() -> int:
     """Bytes a job may take: ``QGT_MEMORY_GB``, else what the machine or container has free."""
-    chosen = _positive_setting("QGT_MEMORY_GB")
+    chosen = positive_setting("QGT_MEMORY_GB")
     if chosen is not None:
         return int(chosen * 1e9)
     import psutil

@@ -7,17 +7,14 @@ import numpy as np
 from qgt_core import (
     Array,
     Capabilities,
-    Evolve,
-    Gate,
     Observable,
-    Param,
     Program,
     Result,
     StateEvolver,
 )
 from qgt_core.resources import require_memory
 from qgt_core.sampling import sample_state
-from qgt_numpy.dynamics import apply_generator, apply_step
+from qgt_numpy.dynamics import apply_step, step_gradient
 
 _BYTES_PER_AMPLITUDE = 16 * 12  # The Taylor series and the adjoint pass keep a dozen vectors.
 
@@ -37,9 +34,7 @@ def _gradient(program: Program, observable: Observable, row: Array, cotangent: A
     state, adjoint = final.ravel(), observable.apply(final, cotangent).ravel()
     gradient = np.zeros(len(row))
     for step in reversed(program.without_resets().steps):
-        if isinstance(step, Gate | Evolve) and isinstance(step.angle, Param):
-            slope = 2 * np.vdot(adjoint, apply_generator(state, step)).imag
-            gradient[step.angle.index] += step.angle.scale * slope
+        gradient += step_gradient(state, adjoint, step, row)
         state = apply_step(state, step, row, undo=True)
         adjoint = apply_step(adjoint, step, row, undo=True)
     return gradient
