@@ -1,1 +1,5 @@
-"""Graph transformer with quantum-correlation attention."""
+"""GTQC: a graph transformer whose attention comes from quantum correlations."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

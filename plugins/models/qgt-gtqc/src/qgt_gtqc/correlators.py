@@ -1,0 +1,201 @@
+"""Correlators as differentiable torch tensors, from any backend."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, overload
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from qgt_core import (
+    Array,
+    Backend,
+    Correlators,
+    Graph,
+    InputError,
+    Result,
+    choose_backend,
+    execute,
+    get_backend,
+    gradients,
+    graph_programs,
+    registry,
+)
+from qgt_core.graph_states import measure_correlations
+from qgt_gtqc.angles import random_angles
+
+
+@dataclass(frozen=True)
+class _Job:
+    """How to measure, apart from the graphs and the angles."""
+
+    hamiltonian: str
+    anisotropy: float
+    backend: Backend
+    shots: int | None
+    seed: int | None
+
+    def options(self, angles: Tensor) -> dict[str, Any]:
+        backend = self.backend
+        if backend is None and angles.is_cuda and "fast" in registry.names("backend"):
+            backend = get_backend("fast", device="cuda")
+        precision = "double" if angles.dtype == torch.float64 else "single"
+        return {"backend": backend, "shots": self.shots, "seed": self.seed, "precision": precision}
+
+
+def _numbers(tensor: Tensor) -> Any:
+    return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
+
+
+class _Correlate(torch.autograd.Function):
+    """One (..., n, n, 3, 3) tensor for each graph, on the CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, angles: Tensor, graphs: Sequence[Graph], job: _Job) -> tuple[Tensor, ...]:
+        ctx.programs = graph_programs(graphs, _numbers(angles), job.hamiltonian, job.anisotropy)
+        ctx.options = job.options(angles)
+        ctx.like = {"device": angles.device, "dtype": angles.dtype}
+        results = execute(ctx.programs, Correlators(), **ctx.options)
+        return tuple(torch.from_numpy(result.values) for result in results)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor, None, None]:
+        options = dict(ctx.options)
+        if options["seed"] is not None:
+            options["seed"] += 1  # Shots shared with the forward pass would bias the gradient.
+        parts = gradients(ctx.programs, Correlators(), [c.numpy() for c in cotangents], **options)
+        return torch.as_tensor(np.sum(parts, axis=0), **ctx.like), None, None
+
+
+def _cells(array: Array) -> Array:
+    """Axes after the third fused into one opaque item, which numpy moves ten times faster."""
+    flat = np.ascontiguousarray(array).reshape(*array.shape[:3], -1)
+    return flat.view(f"V{flat.shape[-1] * flat.itemsize}")[..., 0]
+
+
+class _Pad(torch.autograd.Function):
+    """Autograd's own slice assignment would copy the whole batch once for each graph."""
+
+    @staticmethod
+    def forward(ctx: Any, *blocks: Tensor) -> Tensor:
+        ctx.shapes = [block.shape for block in blocks]
+        heads, size, _, *inner = max(ctx.shapes)
+        padded = torch.zeros(len(blocks), size, size, heads, *inner, dtype=blocks[0].dtype)
+        for slot, block in zip(padded.numpy(), blocks, strict=True):
+            n = block.shape[1]
+            _cells(slot)[:n, :n] = _cells(block.detach().numpy()).transpose(1, 2, 0)
+        return padded
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor, ...]:
+        parts = []
+        for slot, shape in zip(cotangent.contiguous().numpy(), ctx.shapes, strict=True):
+            part = np.empty(shape, slot.dtype)
+            _cells(part)[...] = _cells(slot)[: shape[1], : shape[1]].transpose(2, 0, 1)
+            parts.append(torch.from_numpy(part))
+        return tuple(parts)
+
+
+def pad_pairs(blocks: Sequence[Tensor]) -> Tensor:
+    """CPU tensors of shape (heads, n, n, ...), zero-padded to (graphs, N, N, heads, ...)."""
+    padded: Tensor = _Pad.apply(*blocks)
+    return padded
+
+
+@overload
+def quantum_correlations(
+    graph: Graph, angles: Tensor, hamiltonian: str = ..., backend: Backend = ..., **options: Any
+) -> Tensor: ...
+
+
+@overload
+def quantum_correlations(
+    graph: Iterable[Graph],
+    angles: Tensor,
+    hamiltonian: str = ...,
+    backend: Backend = ...,
+    **options: Any,
+) -> list[Tensor]: ...
+
+
+def quantum_correlations(  # type: ignore[misc]
+    graph: Graph | Iterable[Graph],
+    angles: Tensor,
+    hamiltonian: str = "ising",
+    backend: Backend = None,
+    *,
+    anisotropy: float = 0.5,
+    shots: int | None = None,
+    seed: int | None = None,
+) -> Tensor | list[Tensor]:
+    """:func:`qgt_core.correlations`, differentiable once in ``angles``.
+
+    The result has the dtype and device of ``angles``; float64 is computed in double precision.
+    """
+    if not isinstance(angles, Tensor) or not angles.is_floating_point():
+        raise InputError("angles must be a torch tensor of floating-point numbers.")
+    graphs = list(graph) if isinstance(graph, Iterable) else [graph]
+    job = _Job(hamiltonian, anisotropy, backend, shots, seed)
+    values = [v.to(angles) for v in _Correlate.apply(angles, graphs, job)] if graphs else []
+    return values[0] if isinstance(graph, Graph) else values
+
+
+class QuantumStates(nn.Module):
+    """One parameterised graph state for each head (eq. 7), and its correlators.
+
+    The ``angles`` parameter has shape (heads, 2 depth + 1). Its times are multiplied by
+    ``time_unit``. With ``seed``, the first angles and all shots are repeatable.
+    """
+
+    angle_units: Tensor
+
+    def __init__(
+        self,
+        heads: int = 4,
+        depth: int = 1,
+        *,
+        hamiltonian: str = "ising",
+        anisotropy: float = 0.5,
+        backend: Backend = None,
+        shots: int | None = None,
+        trainable: bool = True,
+        time_unit: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.job = _Job(hamiltonian, anisotropy, backend, shots, seed)
+        self.rng = np.random.default_rng(int(torch.randint(2**62, ())) if seed is None else seed)
+        first = torch.tensor(random_angles(heads, depth, self.rng), dtype=torch.get_default_dtype())
+        self.angles = nn.Parameter(first, requires_grad=trainable)
+        self.register_buffer("angle_units", torch.tensor([1.0, *[time_unit, 1.0] * depth]))
+
+    @property
+    def remote(self) -> bool:
+        """Whether measuring sends work to another machine, or costs money."""
+        if self.job.backend is None:
+            return False
+        able = choose_backend(self.job.backend).capabilities
+        return able.paid or not able.local
+
+    def forward(self, graphs: Sequence[Graph]) -> Tensor:
+        """Zero-padded correlators of shape (graphs, N, N, heads, 3, 3)."""
+        job = replace(self.job, seed=int(self.rng.integers(2**62)))
+        values = _Correlate.apply(self.angles * self.angle_units, graphs, job)
+        return pad_pairs(values).to(self.angles)
+
+    def check(self, graphs: Sequence[Graph]) -> None:
+        """Raise the error that measuring these graphs would, without running anything."""
+        job, angles = self.job, _numbers(self.angles * self.angle_units)
+        programs = graph_programs(graphs, angles, job.hamiltonian, job.anisotropy)
+        choose_backend(job.backend, programs, [Correlators()] * len(programs), job.shots)
+
+    def measure(self, graphs: Sequence[Graph]) -> list[Result]:
+        """Full results at the present angles. Frozen ones use the active cache and executor."""
+        job, options = self.job, self.job.options(self.angles)
+        state = (graphs, _numbers(self.angles * self.angle_units), job.hamiltonian, job.anisotropy)
+        if self.angles.requires_grad:
+            return execute(graph_programs(*state), Correlators(), **options)
+        return measure_correlations(*state, **options)

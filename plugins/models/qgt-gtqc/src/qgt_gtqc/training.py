@@ -1,0 +1,244 @@
+"""Training a model on a data set, with selection on validation data alone."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+import qgt_data
+from qgt_core import Array, Backend, InputError, Progress
+from qgt_core.hooks import hooks
+from qgt_core.resources import thread_count
+from qgt_data import Dataset, Split
+from qgt_gtqc import ranks
+from qgt_gtqc.batching import collate, shuffled_batches, with_noise
+from qgt_gtqc.checkpoints import Checkpoints, RunState
+from qgt_gtqc.model import Description, GraphModel, Inputs
+from qgt_gtqc.node_inputs import NodeCoder, NodeTable
+from qgt_gtqc.optimiser import Optimiser
+from qgt_gtqc.settings import Settings
+from qgt_gtqc.targets import CODERS, composition
+
+_FEWEST_GRAPHS_TO_SPLIT = 10
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Targets for items (graphs, or nodes), each item's graph, and the split of the items."""
+
+    y: Array
+    graph_of: Array
+    split: Split
+
+    def graphs(self, items: Array) -> Array:
+        return np.unique(self.graph_of[items])
+
+
+def _problem(data: Dataset, seed: int, validation: float, test: float) -> Problem:
+    if data.node_targets is None:
+        data.require_targets()
+    graph_of = np.arange(len(data))
+    y = data.targets
+    if data.node_targets is not None:
+        graph_of = np.repeat(graph_of, [graph.n for graph in data])
+        y = np.concatenate(data.node_targets)
+    assert y is not None
+    if len(y) != len(graph_of):
+        raise InputError(f"There are {len(y)} targets, but {len(graph_of)} are needed.")
+    if data.task == "regression":
+        y = y.reshape(len(y), -1).astype(float)
+        if len(bad := np.flatnonzero(~np.isfinite(y).all(axis=1))):
+            raise InputError(f"A target of {data.graphs[graph_of[bad[0]]]} is missing or infinite.")
+    fractions: dict[str, Any] = {"seed": seed, "validation": validation, "test": test}
+    if data.node_targets is not None and len(data) >= _FEWEST_GRAPHS_TO_SPLIT:
+        parts = qgt_data.split(len(data), **fractions)
+        return Problem(y, graph_of, Split(*(np.flatnonzero(np.isin(graph_of, p)) for p in parts)))
+    labels = y if data.task == "classification" else None
+    return Problem(y, graph_of, qgt_data.split(len(y), labels=labels, **fractions))
+
+
+def _losses(outputs: Tensor, goals: Tensor) -> Tensor:
+    if goals.is_floating_point():
+        return (outputs - goals).abs().mean(dim=1)
+    return cross_entropy(outputs, goals, reduction="none", label_smoothing=0.1, ignore_index=-1)
+
+
+@dataclass
+class Trainer:
+    """One model, its data and its optimiser."""
+
+    model: GraphModel
+    inputs: Inputs
+    problem: Problem
+    optimiser: Optimiser = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.optimiser = Optimiser(self.model, self.model.settings)
+        coded = self.model.target_coder.encode(self.problem.y, self.inputs.design)
+        self.goals = torch.from_numpy(coded)
+        self.in_training = np.isin(np.arange(len(coded)), self.problem.split.train)
+        self.graphs = self.problem.graphs(self.problem.split.train)
+
+    def backward(self, nodes: NodeTable, indices: Array, *, move_angles: bool) -> float:
+        """Set the gradients of a batch's mean loss. Returns this rank's part of the summed loss."""
+        model, total = self.model, 0.0
+        if len(own := ranks.own_share(indices)):
+            pairs = self.inputs.pairs.batch(own, differentiable=move_angles)
+            outputs = model(collate(nodes, own, pairs, model.device))
+            items = model.items(self.inputs, own)
+            losses = _losses(outputs, self.goals[items].to(model.device))
+            if model.description.per_node:
+                losses = losses[torch.from_numpy(self.in_training[items])]
+            count = np.count_nonzero(self.in_training[model.items(self.inputs, indices)])
+            (losses.sum() / int(count)).backward()
+            total = float(losses.detach().sum())
+        angles = model.states and model.states.angles
+        ranks.sum_gradients(
+            [p for p in self.optimiser.parameters if move_angles or p is not angles]
+        )
+        return total
+
+    def epoch(self, epoch: int) -> float:
+        """One pass over the training graphs. Returns their mean loss."""
+        settings, inputs = self.model.settings, self.inputs
+        rng = np.random.default_rng([settings.seed, epoch])
+        move_angles = settings.train_angles == "always" or (
+            settings.train_angles == "periodic" and epoch % settings.angle_period == 0
+        )
+        if self.model.states is not None:
+            self.model.states.rng = np.random.default_rng([settings.seed, epoch, 1 + ranks.rank()])
+        if move_angles:
+            inputs.pairs.forget()
+        else:
+            inputs.pairs.prefetch(self.graphs)
+        nodes = with_noise(inputs.nodes, settings.input_noise, rng)
+        batches = shuffled_batches(self.graphs, inputs.sizes, settings.batch_size, rng)
+        total = 0.0
+        with Progress("batches", len(batches)) as progress:
+            for k, indices in enumerate(batches):
+                total += self.backward(nodes, indices, move_angles=move_angles)
+                self.optimiser.step((epoch + (k + 0.5) / len(batches)) / settings.epochs)
+                progress.advance()
+        loss = sum(ranks.gather(total)) / len(self.problem.split.train)
+        if not math.isfinite(loss):
+            raise InputError(f"Training diverged in epoch {epoch + 1}. Lower --learning-rate.")
+        return loss
+
+    def evaluate(self, items: Array) -> dict[str, Any]:
+        """The loss and the metrics on some items."""
+        coder = self.model.target_coder
+        outputs = self.model.outputs(self.inputs, self.problem.graphs(items))[items]
+        losses = _losses(torch.from_numpy(outputs), self.goals[items]).numpy()
+        predicted = coder.decode(outputs, self.inputs.design[items])
+        return coder.metrics(predicted, self.problem.y[items]) | {
+            "loss": float(losses.mean()),
+            "loss_error": float(losses.std() / math.sqrt(len(items))),
+            "count": len(items),
+        }
+
+    def run(self, checkpoints: Checkpoints) -> RunState:
+        """Train to the last epoch, and leave the model at the one that validation chose."""
+        state, validation = checkpoints.restore(), self.problem.split.validation
+        with Progress("epochs", self.model.settings.epochs) as progress:
+            progress.advance(len(state.history))
+            for epoch in range(len(state.history), self.model.settings.epochs):
+                start = time.perf_counter()
+                metrics = {"train_loss": self.epoch(epoch)}
+                note = f"loss {metrics['train_loss']:.3g}"
+                if len(validation):
+                    scores = self.evaluate(validation)
+                    metrics |= {f"validation_{key}": scores[key] for key in ("loss", "loss_error")}
+                    note += f", on validation {scores['loss']:.3g}"
+                state.history.append(metrics | {"seconds": time.perf_counter() - start})
+                if state.best_epoch == epoch + 1:
+                    state.best = {k: v.clone() for k, v in self.model.state_dict().items()}
+                hooks().qgt_epoch_finished(model="gtqc", epoch=epoch + 1, metrics=state.history[-1])
+                checkpoints.offer(state)
+                progress.advance(note=note)
+        self.model.load_state_dict(state.best)
+        if self.model.settings.train_angles != "frozen":
+            self.inputs.pairs.forget()
+        return state
+
+
+@contextmanager
+def _torch_threads() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, thread_count()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def build_trainer(
+    data: Dataset,
+    settings: Settings,
+    *,
+    backend: Backend = None,
+    device: str | None = None,
+    validation: float = 0.1,
+    test: float = 0.1,
+) -> Trainer:
+    """Split the data, and set up an untrained model on statistics of the training part."""
+    problem = _problem(data, settings.seed, validation, test)
+    assert data.task is not None
+    train_items = problem.split.train
+    indices, per_node = problem.graphs(train_items), data.node_targets is not None
+    seen = [data.graphs[k] for k in indices]
+    resolved = settings.resolved(data.task, len(seen))
+    node_coder = NodeCoder.fit(seen)
+    nodes = node_coder.encode(data.graphs, warn=False)
+    design = composition(nodes, len(node_coder.node_labels), per_node=per_node)
+    target_coder = CODERS[data.task].fit(problem.y[train_items], design[train_items])
+    about = Description.of(seen, resolved, backend, data.task, per_node, data.target_names)
+    model = GraphModel(resolved, about, node_coder, target_coder, backend)
+    inputs = model.to(ranks.choose_device(device)).prepare(data.graphs, warn=False)
+    inputs.pairs.check()
+    if resolved.train_angles == "frozen":
+        inputs.pairs.prefetch(np.arange(len(data)))
+    model.calibrate(inputs, indices)
+    return Trainer(model, inputs, problem)
+
+
+def train(data: Dataset, settings: Settings | None = None, **options: Any) -> GraphModel:
+    """Train on a data set. The model's ``record`` holds the metrics, history and split.
+
+    Options:
+        backend: A name or an instance; by default the best exact local one.
+        device: "cpu" or "cuda"; by default a GPU where there is one.
+        validation, test: The fractions held out, 0.1 each. With no validation data the last
+            epoch is kept. The test part is scored once, after selection.
+    """
+    start, cpu_start = time.perf_counter(), time.process_time()
+    with _torch_threads():
+        trainer = build_trainer(data, settings or Settings(), **options)
+        model, split = trainer.model, trainer.problem.split
+        hooks().qgt_run_started(model="gtqc", settings=asdict(model.settings))
+        checkpoints = Checkpoints(model, trainer.optimiser, data.content_hash, split)
+        state = trainer.run(checkpoints)
+        scores = {k: trainer.evaluate(items) for k, items in split._asdict().items() if len(items)}
+    methods = sorted(trainer.inputs.pairs.methods)
+    model.record = {
+        **scores,
+        "best_epoch": state.best_epoch,
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": time.process_time() - cpu_start,
+        "correlators": [
+            dict(zip(("backend", "method", "precision"), m, strict=True)) for m in methods
+        ],
+        "data": {"name": data.name, "graphs": len(data), "hash": data.content_hash},
+        "reading": dict(data.options),
+        "history": state.history,
+        "split": {name: items.tolist() for name, items in split._asdict().items()},
+    }
+    checkpoints.discard()
+    hooks().qgt_run_finished(model="gtqc", metrics=scores)
+    return model
