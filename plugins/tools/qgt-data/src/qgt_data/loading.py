@@ -98,8 +98,10 @@ def _read_files(path: Path, files: list[File], reading: Reading) -> Records:
             file.fail("there is no graph in it.")
         part.places = part.places or [file.shown] * len(part.graphs)
         if len(chosen) > 1 and "/" in file.path:
-            part.columns.setdefault("folder name", [file.path.split("/")[-2]] * len(part.graphs))
+            part.columns.setdefault("folder", [file.path.split("/")[-2]] * len(part.graphs))
         records.extend(part)
+    if len(set(records.columns.get("folder", ()))) == 1:
+        del records.columns["folder"]
     taken = {file.path for file, _ in chosen}
     rest = [] if chosen[0][1].whole_set else [file for file in files if file.path not in taken]
     if reading.labels is not None:

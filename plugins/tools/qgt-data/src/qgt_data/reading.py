@@ -56,6 +56,9 @@ class Reading:
             object.__setattr__(self, "node_features", tuple(self.node_features.split(",")))
         if self.node_target and self.target:
             raise InputError("Give --target or --node-target, not both.")
+        inputs = [str(name).lower() for name in (self.node_label, *self.node_features)]
+        if self.node_target and self.node_target.lower() in inputs:
+            raise InputError(f"{self.node_target!r} cannot be both an input and the target.")
         if self.edge_couplings and (self.coupling or self.cutoff):
             raise InputError("Weights come from --edge-couplings or from distances, not both.")
         for name, choices in CHOICES.items():

@@ -15,7 +15,9 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 
 _SPACED_WITH_DECIMAL_COMMA = re.compile(r"[^\s,]+\s+[^\s,]+\s+[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_IDENTIFIER = re.compile(r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|")
+_IDENTIFIER = re.compile(
+    r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|folder|"
+)
 
 
 class Row(NamedTuple):
@@ -98,7 +100,8 @@ def is_identifier(name: str) -> bool:
     return _IDENTIFIER.fullmatch(name.casefold()) is not None
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
+    """The value of text with a decimal point, or NaN."""
     try:
         return math.nan if "_" in text else float(text.replace("\u2212", "-"))
     except ValueError:
@@ -107,7 +110,7 @@ def _number(text: str) -> float:
 
 def is_number(text: str) -> bool:
     """Whether the text is a finite number, with a decimal point or comma."""
-    return math.isfinite(_number(text.replace(",", ".")))
+    return math.isfinite(number(text.replace(",", ".")))
 
 
 def numbers(cells: Sequence[str], place: Callable[[int], str], decimal: str | None) -> Array:
@@ -134,7 +137,7 @@ def numbers(cells: Sequence[str], place: Callable[[int], str], decimal: str | No
             return np.array(cells, dtype=np.float64)
         except ValueError:
             pass
-    return np.array([_number(cell) for cell in cells], dtype=np.float64)
+    return np.array([number(cell) for cell in cells], dtype=np.float64)
 
 
 def categories(cells: Sequence[str]) -> Array:

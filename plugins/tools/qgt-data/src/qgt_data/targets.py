@@ -36,14 +36,15 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _learnable(columns: Mapping[str, Sequence[str]]) -> list[str]:
-    """The columns that are neither empty, nor identifiers, nor text that never repeats."""
-    return [
+    """The likeliest targets: never identifiers, and text that never repeats only at a pinch."""
+    names = [name for name, cells in columns.items() if any(cells) and not is_identifier(name)]
+    usual = [name for name in names if name.casefold() in _USUAL_NAMES]
+    values = [
         name
-        for name, cells in columns.items()
-        if any(cells)
-        and not is_identifier(name)
-        and (any(map(is_number, cells)) or len(set(cells)) < len(cells) or len(cells) < 3)
+        for name in names
+        if any(map(is_number, columns[name])) or len(set(columns[name])) < len(columns[name])
     ]
+    return usual or values or names
 
 
 def target_names(records: Records, reading: Reading, source: str) -> tuple[str, ...]:
@@ -63,10 +64,9 @@ def target_names(records: Records, reading: Reading, source: str) -> tuple[str, 
     if names or records.targets:
         return tuple(dict.fromkeys(names)) or records.targets
     possible = _learnable(records.columns)
-    usual = [name for name in possible if name.casefold() in _USUAL_NAMES]
-    if len(usual or possible) != 1:
+    if len(possible) != 1:
         raise InputError(f"Say what to learn from {source}: --target, one of {_listed(available)}.")
-    return tuple(usual or possible)
+    return tuple(possible)
 
 
 def _class_words(cells: Sequence[str], records: Records) -> Array:

@@ -1,5 +1,6 @@
 """Edge lists: two nodes and an optional weight on each line. A lone node is an isolated one."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -46,41 +47,55 @@ def _numbered(row: Row) -> bool:
     return all(map(is_number, row.cells[:2]))
 
 
+def _numbered_start(file: File, rows: list[Row], records: Records) -> int:
+    """Where the data starts in a list of numbered nodes. Only titles may stand above it."""
+    start = next(k for k, row in enumerate(rows) if _numbered(row))
+    for row in rows[:start]:
+        if len(row.cells) <= len(rows[start].cells) and any(map(is_number, row.cells[:2])):
+            file.fail("is this an edge or a title? Start a title with #.", row.line)
+        records.warn(f"Took {file.place(row.line)} as a title or header.")
+    for row in itertools.filterfalse(_numbered, rows[start:]):
+        file.fail(
+            f"{' '.join(row.cells)[:60]!r} stands among numbered nodes. Remove it, or, if nodes "
+            "have names, add the header source,target.",
+            row.line,
+        )
+    return start
+
+
+def _named_start(file: File, rows: list[Row], records: Records) -> int:
+    """Where the data starts in a list of named nodes, whose first row could be a header."""
+    first, pairs = rows[0].cells, [row.cells for row in rows[1:] if row.cells[1:]]
+    if pairs and all(not is_number(u) and is_number(v) for u, v, *_ in pairs):
+        file.fail(
+            "this does not look like an edge list. If it is one, add the header "
+            "source,target. If it holds molecules, name their column with --smiles-column."
+        )
+    if not pairs or any(cell in first[:2] for pair in pairs for cell in pair[:2]):
+        return 0
+    if len(first) != 3:
+        file.fail(
+            f"is {' '.join(first)[:60]!r} a title, a header or data? Start a title with #, or "
+            "put the header source,target above the data.",
+            rows[0].line,
+        )
+    if is_number(first[2]):
+        return 0
+    records.warn(f"Took {file.place(rows[0].line)} as a title or header.")
+    return 1
+
+
 def _header(file: File, rows: list[Row], records: Records) -> tuple[list[str], int]:
     """The role of each column, and the index of the first row of data."""
-    top = rows[:_MOST_TITLE_ROWS]
-    for k, row in enumerate(top):
+    for k, row in enumerate(rows[:_MOST_TITLE_ROWS]):
         if {"source", "target"} <= set(roles := _roles(row.cells)):
-            if any(len(above.cells) > 1 and _numbered(above) for above in top[:k]):
+            if any(len(above.cells) > 1 and _numbered(above) for above in rows[:k]):
                 file.fail("this header stands below some edges. Move it to the top.", row.line)
+            if k:
+                records.warn(f"Took what is above the header of {file.place(row.line)} as a title.")
             return roles, k + 1
-    start = next((k for k, row in enumerate(top) if _numbered(row)), 0)
-    if start and all(map(_numbered, rows[start:])):
-        for row in top[:start]:
-            if len(row.cells) <= len(rows[start].cells) and any(map(is_number, row.cells[:2])):
-                file.fail("is this an edge or a title? Start a title with #.", row.line)
-            records.warn(f"Took {file.place(row.line)} as a title or header.")
-    elif not _numbered(first := rows[0]) and len(rows) > 1:
-        later = {cell for row in rows[1:] for cell in row.cells[:2]}
-        start = int(len(first.cells) == 3 and not is_number(first.cells[2]))
-        pairs = [row.cells for row in rows[1:] if row.cells[1:]]
-        if pairs and all(not is_number(u) and is_number(v) for u, v, *_ in pairs):
-            file.fail(
-                "this does not look like an edge list. If it is one, add the header "
-                "source,target. If it holds molecules, name their column with --smiles-column."
-            )
-        if later.isdisjoint(first.cells[:2]) and not (len(first.cells) == 3 and not start):
-            if not start:
-                file.fail(
-                    f"is {' '.join(first.cells)[:60]!r} a title, a header or data? Start a title "
-                    "with #, or put the header source,target above the data.",
-                    first.line,
-                )
-            records.warn(f"Took {file.place(first.line)} as a title or header.")
-        else:
-            start = 0
-    else:
-        start = 0
+    numbered = _numbered(rows[-1]) or 2 * sum(map(_numbered, rows[:1000])) > len(rows[:1000])
+    start = (_numbered_start if numbered else _named_start)(file, rows, records)
     for row in rows[start:]:
         if len(row.cells) > 3:
             file.fail(
@@ -97,6 +112,9 @@ def _node_numbers(names: Sequence[str], records: Records) -> dict[str, int]:
     if not all(map(_WHOLE.fullmatch, distinct)):
         if len({name.casefold() for name in distinct}) < len(distinct):
             records.warn("Some node names differ only in letter case. They are separate nodes.")
+        if 2 * sum(map(is_number, distinct)) > len(distinct):
+            odd = next(name for name in distinct if not _WHOLE.fullmatch(name))
+            records.warn(f"Took node numbers as names, since {odd[:60]!r} is among them.")
         return {name: k for k, name in enumerate(distinct)}
     values = np.array([int(name.partition(".")[0]) for name in distinct])
     present, ranks = np.unique(values, return_inverse=True)

@@ -14,7 +14,7 @@ from qgt_data.elements import ATOMIC_NUMBERS
 from qgt_data.files import File, open_files
 from qgt_data.reading import ANGSTROM_PER_UNIT, Reading
 from qgt_data.records import Reader, Records, changed
-from qgt_data.tables import is_identifier, is_number
+from qgt_data.tables import is_identifier, is_number, number
 
 _FIELD = re.compile(r"""(?<!\S)([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _ATOM = np.dtype([("symbol", "S8"), ("position", float, 3)])
@@ -40,40 +40,39 @@ class _Text(NamedTuple):
 
 
 def _split_frames(file: File, records: Records) -> Iterator[_Text]:
-    stream, number, titles, found = file.stream(), 0, [], False
-    for line in stream:
-        number += 1
-        if not (count := line.strip().rstrip(",;")):
+    stream, line, title, found = file.stream(), 0, None, False
+    for text in stream:
+        line += 1
+        if not (count := text.strip(' \t\n\xa0,;"')):
             continue
         if not (count.isdecimal() and len(count) < 10 and int(count)):
-            if found or (len(count.split()) >= 4 and all(map(is_number, count.split()[1:4]))):
+            if found or sum(map(is_number, count.split()[1:4])) == 3:
                 file.fail(
                     f"expected the number of atoms that follow, not {count[:60]!r}. "
                     "Check the count above the atoms.",
-                    number,
+                    line,
                 )
-            titles.append(number)
+            title = title or line
             continue
         found, n, comment = True, int(count), next(stream, "")
-        atoms, start = list(itertools.islice(stream, n)), number
-        number += 1 + n
-        if len(atoms) < n:
+        if len(atoms := list(itertools.islice(stream, n))) < n:
             file.fail(
                 f"{n} atoms are announced, but {len(atoms)} follow the comment line, which must "
                 "be there even if it is empty.",
-                start,
+                line,
             )
         layout = _LAYOUT.search(comment.lower())
-        yield _Text(start, comment, layout[1] if layout else _PLAIN, atoms)
-    if titles:
-        records.warn(f"Took {file.place(titles[0])} as a title.")
+        yield _Text(line, comment, layout[1] if layout else _PLAIN, atoms)
+        line += 1 + n
+    if title:
+        records.warn(f"Took {file.place(title)} as a title.")
 
 
 def _fields(comments: list[str]) -> dict[str, list[str]]:
     """The values of each key, in lower case. Comments shaped like the first share one pattern."""
     first = list(_FIELD.finditer(comments[0]))
     if first and comments[1:]:
-        shapes = ('"([^"\n]*)"' if field[2] is not None else r"([^\s\"']+)" for field in first)
+        shapes = ('"([^"\n]*)"' if field[2] is not None else r"([^\s\"',;]+)" for field in first)
         parts = (
             f"{re.escape(field[1])}={shape}" for field, shape in zip(first, shapes, strict=True)
         )
@@ -81,7 +80,11 @@ def _fields(comments: list[str]) -> dict[str, list[str]]:
         if len(found) == len(comments):
             columns = zip(first, zip(*found, strict=True), strict=False)
             return {field[1].lower(): list(cells) for field, cells in columns}
-    infos = [{k.lower(): a or b or c for k, a, b, c in _FIELD.findall(text)} for text in comments]
+    cells = (re.sub(r'^"(.*)"$', r"\1", text.strip().rstrip(",;")) for text in comments)
+    infos = [
+        {key.lower(): a or b or bare.rstrip(",;") for key, a, b, bare in _FIELD.findall(cell)}
+        for cell in cells
+    ]
     keys = dict.fromkeys(itertools.chain.from_iterable(infos))
     return {key: [info.get(key, "") for info in infos] for key in keys}
 
@@ -103,16 +106,16 @@ def _atom(file: File, text: str, columns: tuple[int, ...], line: int) -> tuple[i
     cells = text.replace(";", " ").replace('"', " ").split()
     if len(cells) < 4:
         cells = text.replace(",", " ").split()
-    with suppress(ValueError, IndexError):
+    try:
         symbol, *spelt = (cells[k].rstrip(",") for k in columns)
-        spelt = [re.sub(r"\*\^|[dD]", "e", cell).replace("\u2212", "-") for cell in spelt]
-        position = [float(cell.replace(",", ".")) for cell in spelt]
-        if np.isfinite(position).all():
-            element = ATOMIC_NUMBERS.get(re.sub(r"(?<=[a-z])_?\d+$", "", symbol.lower()))
-            if element is None:
-                file.fail(f"{symbol!r} is no element.", line)
-            return element, position
-    file.fail(f"expected an element and three coordinates, not {text.strip()[:60]!r}.", line)
+        position = [number(re.sub(r"\*\^|[dD]", "e", cell).replace(",", ".")) for cell in spelt]
+    except IndexError:
+        position = [np.nan]
+    if not np.isfinite(position).all():
+        file.fail(f"expected an element and three coordinates, not {text.strip()[:60]!r}.", line)
+    if (element := ATOMIC_NUMBERS.get(re.sub(r"(?<=[a-z])_?\d+$", "", symbol.lower()))) is None:
+        file.fail(f"{symbol!r} is no element.", line)
+    return element, position
 
 
 def _parse(file: File, frames: list[_Text], columns: tuple[int, ...]) -> tuple[Array, Array]:
