@@ -22,6 +22,7 @@ from qgt_core.options import (
 from qgt_core.storage import check_output, read_run, writing_run
 from qgt_data.options import data_options
 from qgt_gtqc.settings import ANGLE_TRAINING, PRESETS, Settings
+from qgt_gtqc.studies.cli import reproduce
 
 device_option = click.option("--device", help="cpu or cuda.  [default: a GPU if there is one]")
 _FRACTION = click.FloatRange(0, 1, max_open=True)
@@ -70,7 +71,9 @@ def _summary(record: dict[str, Any], names: tuple[str, ...]) -> str:
 )
 @click.option("--angle-period", type=int, default=10, show_default=True, help="In epochs.")
 @click.option("--epochs", type=int, help="[default: from the size of the data]")
-@click.option("--batch-size", type=int, help="Graphs in a step.  [default: 32, or 96 from 50,000]")
+@click.option(
+    "--batch-size", type=int, help="Graphs in a step.  [default: 32 to 128, by size of data]"
+)
 @click.option("--learning-rate", type=float, help="Peak rate.  [default: by task]")
 @click.option("--weight-decay", type=float, help="[default: by task]")
 @click.option("--input-noise", type=float, help="Regularises node inputs.  [default: by task]")
@@ -156,3 +159,6 @@ def predict(run: Path, data: str, reading: dict[str, Any], as_json: bool, **opti
     rows = [] if as_json else [[*k, *v] for k, v in zip(keys, columns.tolist(), strict=True)]
     result = {"predictions": predictions, "graphs": names, "targets": about.target_names}
     report(as_json, result, table([header, *rows]))
+
+
+gtqc.add_command(reproduce)

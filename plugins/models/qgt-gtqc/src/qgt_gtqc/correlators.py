@@ -70,9 +70,9 @@ class _Correlate(torch.autograd.Function):
         return torch.as_tensor(np.sum(parts, axis=0), **ctx.like), None, None
 
 
-def _cells(array: Array) -> Array:
-    """Axes after the third fused into one opaque item, which numpy moves ten times faster."""
-    flat = np.ascontiguousarray(array).reshape(*array.shape[:3], -1)
+def _cells(array: Array, kept: int = 3) -> Array:
+    """All but the first axes fused into one opaque item, which numpy moves ten times faster."""
+    flat = np.ascontiguousarray(array).reshape(*array.shape[:kept], -1)
     return flat.view(f"V{flat.shape[-1] * flat.itemsize}")[..., 0]
 
 
@@ -84,9 +84,9 @@ class _Pad(torch.autograd.Function):
         ctx.shapes = [block.shape for block in blocks]
         heads, size, _, *inner = max(ctx.shapes)
         padded = torch.zeros(len(blocks), size, size, heads, *inner, dtype=blocks[0].dtype)
-        for slot, block in zip(padded.numpy(), blocks, strict=True):
+        for slot, block in zip(_cells(padded.numpy(), 4), blocks, strict=True):
             n = block.shape[1]
-            _cells(slot)[:n, :n] = _cells(block.detach().numpy()).transpose(1, 2, 0)
+            slot[:n, :n] = _cells(block.detach().numpy()).transpose(1, 2, 0)
         return padded
 
     @staticmethod

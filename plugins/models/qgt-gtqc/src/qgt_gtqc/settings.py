@@ -91,7 +91,9 @@ class Settings:
         """A copy with every default filled in."""
         defaults: dict[str, Any] = {**_SHARED, **_BY_TASK[task]}
         defaults["epochs"] = _default_epochs(task, training_graphs)
-        defaults["batch_size"] = 32 if training_graphs < 50_000 else 96
+        defaults["batch_size"] = (
+            32 if training_graphs < 4000 else 48 if training_graphs < 50_000 else 128
+        )
         if self.preset == "paper":
             defaults |= _PAPER
         given = {name: value for name, value in asdict(self).items() if value is not None}

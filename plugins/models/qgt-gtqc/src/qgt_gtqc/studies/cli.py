@@ -1,0 +1,54 @@
+"""``qgt gtqc reproduce``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qgt_core.options import compute_options, json_option, report
+from qgt_core.storage import atomic_file, to_json
+from qgt_gtqc.studies import benchmark
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="Folder for tables, figures and runs. Runs already in it are reused.",
+)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder that holds the data files, at any depth. Absent TU sets are downloaded.",
+)
+@click.option(
+    "--only",
+    type=click.Choice(list(benchmark.STUDIES)),
+    multiple=True,
+    help="Run only this study; may be repeated.",
+)
+@click.option(
+    "--model",
+    "models",
+    type=click.Choice(list(benchmark.MODELS)),
+    multiple=True,
+    help="Benchmark only this model; may be repeated.",
+)
+@click.option("--seeds", type=click.IntRange(min=1), default=5, show_default=True)
+@compute_options
+@json_option
+def reproduce(
+    out: Path,
+    data: Path | None,
+    only: tuple[str, ...],
+    models: tuple[str, ...],
+    seeds: int,
+    as_json: bool,
+) -> None:
+    """Rebuild the paper's tables and figures, with controls."""
+    sources = {name: benchmark.locate(name, data) for name in only or benchmark.STUDIES}
+    rows: list[dict[str, Any]] = []
+    for name, source in sources.items():
+        rows += benchmark.run_study(name, source, models or list(benchmark.MODELS), seeds, out)
+    report(as_json, {"rows": rows}, to_json(rows))
