@@ -16,7 +16,7 @@ from qgt_mqt.network import Transformer
 from qgt_mqt.settings import Settings
 
 _BATCH = 8
-_EPOCH = 25
+EPOCH_STEPS = 25
 _RATE = 0.01
 _PAPER_FEATURES = 16
 _WARM_UP = 0.03
@@ -66,9 +66,9 @@ def descend(
     tasks: Sequence[Task],
     settings: Settings,
     checkpoint: Checkpoint,
-    report: Callable[[float], None],
+    report: Callable[[int, float], None],
 ) -> None:
-    """Train in place. ``report`` gets the mean energy of each epoch's batches."""
+    """Train in place. ``report`` gets each epoch's number and the mean energy of its batches."""
     steps = settings.steps * len(tasks)
     weights = [p for p in nn.ModuleList([network, *tasks]).parameters() if p.requires_grad]
     # AdamW as a function: its state is then plain tensors, and torch's compiler is not imported.
@@ -85,7 +85,7 @@ def descend(
 
     # Faster steps on wider layers would squeeze the features into fewer dimensions.
     rate = _RATE * min(1, _PAPER_FEATURES / settings.feature_count)
-    epoch = _EPOCH * len(tasks)
+    epoch = EPOCH_STEPS * len(tasks)
     with Progress("network", steps) as progress:
         progress.advance(int(done))
         for step in range(int(done), steps):
@@ -117,4 +117,4 @@ def descend(
             checkpoint.save(state, now=step + 1 == steps)
             progress.advance()
             if (step + 1) % epoch == 0 or step + 1 == steps:
-                report(float(energies[step - step % epoch : step + 1].mean()))
+                report(step // epoch + 1, float(energies[step - step % epoch : step + 1].mean()))

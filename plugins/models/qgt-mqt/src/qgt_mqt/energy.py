@@ -88,7 +88,8 @@ class SectorHamiltonians:
             for count in molecule.electrons
         )
         singlet = molecule.multiplicity == 1
-        self._solver, self._links = (direct_spin0, links[0]) if singlet else (direct_spin1, links)
+        self._solver = direct_spin0 if singlet else direct_spin1
+        self._links = links[0] if singlet else links
         self._to_sector = self.sector.basis.T.tocsr()
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Stage two: with the encoder frozen, minimise the mean energy over the linear head."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -41,12 +42,12 @@ def fit_head(
     hamiltonians: SectorHamiltonians,
     steps: int,
     checkpoint: Checkpoint,
-    report: Callable[[float], None],
+    report: Callable[[int, float], None],
 ) -> tuple[Array, Array, bool]:
     """Preconditioned conjugate gradients, from the head that comes closest to ``states``.
 
-    ``report`` gets the mean energy after each round. Returns the whitening and the head, of which
-    ``with_constant(features) @ whitening @ head`` are the states, and whether the energy settled.
+    ``report`` gets each round's number and mean energy. Returns the whitening, the head, and
+    whether the energy settled. The states are ``with_constant(features) @ whitening @ head``.
     """
     inputs = with_constant(features)
     scales = np.maximum(np.linalg.norm(inputs, axis=0), 1e-300)
@@ -69,7 +70,7 @@ def fit_head(
             count, before = min(_ROUND, steps - progress.done), saved["energy"]
             saved = _round(saved, basis, hamiltonians, count)
             progress.advance(count, f"{saved['energy']:.8f} Ha")
-            report(float(saved["energy"]))
+            report(math.ceil(progress.done / _ROUND), float(saved["energy"]))
             if before - saved["energy"] < _TOLERANCE:
                 return whitening, saved["head"], True
             checkpoint.save(saved.copy)

@@ -210,7 +210,7 @@ class MQT:
     def load(cls, path: str | Path) -> "MQT":
         """Read a run folder."""
         with _opened(path) as (record, arrays):
-            if "molecules" in record:
+            if "molecule" not in record:
                 raise InputError(
                     f"{path} holds only a pretrained encoder. Train a model from it with "
                     f"`qgt mqt train MOLECULE --init {path}`."

@@ -52,7 +52,7 @@ class ClassicalLayers(nn.Module):
         return sequences.view(x.shape)
 
 
-def _tree(x: Tensor, merge: nn.Linear) -> Tensor:
+def _tree(x: Tensor, merge: nn.Module) -> Tensor:
     """Merge neighbours along the second-last axis until one is left."""
     while x.shape[-2] > 1:
         padded = nn.functional.pad(x, (0, 0, 0, x.shape[-2] % 2))

@@ -66,7 +66,7 @@ def _stated(frames: Sequence[Any], key: str, path: str | Path) -> dict[str, int]
     return {key: int(value)} if found else {}
 
 
-def _read(path: str | Path, expected: Sequence[int] | None) -> tuple[Any, dict[str, int], Array]:
+def _read(path: str | Path, expected: Sequence[int] | None) -> tuple[Any, dict[str, Any], Array]:
     """The atomic numbers, stated charge and multiplicity, and positions in Angstrom."""
     frames = qgt_data.read_frames(path)
     numbers = list(frames[0].numbers if expected is None else expected)

@@ -10,7 +10,7 @@ _RANGES = {
     "width": (2, 12),
     "layers": (1, 64),
     "features": (2, 1024),
-    "added": (0, 20_000),
+    "added": (0, 5000),
     "steps": (0, 10**7),
     "head_steps": (0, 10**6),
     "seed": (0, 2**32 - 1),

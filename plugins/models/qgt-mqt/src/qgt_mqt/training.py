@@ -1,6 +1,6 @@
 """Training on one molecule, and pretraining on several. The loss is the energy itself."""
 
-import itertools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from qgt_core import Array, InputError, QgtWarning
+from qgt_core import Array, InputError, QgtWarning, TooLargeError
 from qgt_core.hooks import hooks
 from qgt_core.resources import require_memory
 from qgt_mqt.checkpoints import Checkpoint
-from qgt_mqt.descent import Task, descend
+from qgt_mqt.descent import EPOCH_STEPS, Task, descend
 from qgt_mqt.domain import Domain
 from qgt_mqt.energy import SectorHamiltonians, serial_libraries
 from qgt_mqt.head import fit_head
@@ -25,6 +25,7 @@ from qgt_mqt.settings import Settings
 
 _FEATURES = (16, 32, 64, 96, 128)  # By the dimension of the frames.
 _GEOMETRIES_PER_FEATURE = (0, 3, 4, 5, 6)
+_MAX_FRAMES = 10_000
 _CHECKS = 32
 _SHAPE = ("encoder", "width", "layers", "features")
 
@@ -35,7 +36,7 @@ def _by_dimension(table: Sequence[int], domain: Domain) -> int:
 
 @dataclass
 class _Problem:
-    """A molecule's training geometries, in an order in which neighbours are alike."""
+    """A molecule's training geometries, sorted along their widest axis, and Hamiltonians."""
 
     domain: Domain
     gauge: Gauge
@@ -69,11 +70,16 @@ def _start(
 ) -> tuple[Encoder, list[_Problem], Checkpoint]:
     """Settle the settings, announce the run, and build what the loops need."""
     choices = {name: value for name, value in choices.items() if value is not None}
-    for name in _SHAPE if init is not None else ():
-        fixed = getattr(init.settings, name)  # type: ignore[union-attr]
+    inherited = {} if init is None else {name: getattr(init.settings, name) for name in _SHAPE}
+    for name, fixed in inherited.items():
         if choices.setdefault(name, fixed) != fixed:
             raise InputError(f"The encoder given in --init has {name} {fixed}. Leave out --{name}.")
     settings = Settings(**choices)
+    if (most := max(len(scan.bohr) for scan in scans)) > _MAX_FRAMES:
+        raise TooLargeError(
+            f"{most:,} frames are more than the {_MAX_FRAMES:,} that training takes. Keep a sample "
+            "of them; a few hundred are enough to mark out a region."
+        )
     domains = [Domain.around(scan.bohr, scan.molecule.numbers) for scan in scans]
     if settings.features is None:
         settings = replace(settings, features=max(_by_dimension(_FEATURES, d) for d in domains))
@@ -93,10 +99,9 @@ def _start(
     return encoder, problems, Checkpoint(asdict(settings), molecules, data, encoder.arrays())
 
 
-def _reporter() -> Callable[[float], None]:
-    epochs = itertools.count(1)
-    return lambda energy: hooks().qgt_epoch_finished(
-        model="mqt", epoch=next(epochs), metrics={"energy": energy}
+def _reporter(earlier_epochs: int = 0) -> Callable[[int, float], None]:
+    return lambda epoch, energy: hooks().qgt_epoch_finished(
+        model="mqt", epoch=earlier_epochs + epoch, metrics={"energy": energy}
     )
 
 
@@ -112,16 +117,17 @@ def train(source: Scan | str | Path, *, init: Encoder | None = None, **settings:
         init: A trained encoder to start from. It is not changed.
         settings: See :class:`qgt_mqt.Settings`.
     """
-    scan, report = _scan(source), _reporter()
+    scan, epochs = _scan(source), 0
     with serial_libraries():
         encoder, (problem,), first = _start([scan], init, settings)
         chosen, task, second = encoder.settings, problem.task(encoder.settings), first.then("head")
         if encoder.network is not None and chosen.steps:
-            descend(encoder.network, [task], chosen, first, report)
+            descend(encoder.network, [task], chosen, first, _reporter())
+            epochs = math.ceil(chosen.steps / EPOCH_STEPS)
         features = encoder.features(problem.domain, scan.molecule.numbers, problem.geometries)
         states = task(torch.from_numpy(features)).detach().numpy()
         whitening, head, settled = fit_head(
-            features, states, problem.hamiltonians, chosen.head_steps, second, report
+            features, states, problem.hamiltonians, chosen.head_steps, second, _reporter(epochs)
         )
     model = MQT(encoder, problem.domain, problem.gauge, whitening, head, scan.name)
     model.data_hash, model.metrics = scan.content_hash, _metrics(model) | {"settled": settled}
