@@ -179,9 +179,8 @@ class GateEvolver(StateEvolver):
     def _measurable(self, circuit: Circuit, n: int) -> tuple[Array, str]:
         """The state as observables take it, with shape (2**n, r), and what it was made from."""
         state, size = np.asarray(self.state(circuit)), 1 << circuit.n_qubits
-        rounded = state.dtype in (np.complex64, np.float32)
         if state.shape == (size,):
-            state, form = state.astype(complex, copy=False), "state vector"
+            form = "state vector"
         elif state.shape == (size, size):
             weights, vectors = np.linalg.eigh(state.astype(complex, copy=False))
             kept = weights > 1e-16
@@ -191,8 +190,9 @@ class GateEvolver(StateEvolver):
                 f"Backend {self.name!r} returned a state of shape {state.shape} for "
                 f"{circuit.n_qubits} qubits. It must keep every qubit, idle ones too."
             )
-        if rounded:  # Single precision lets the norm drift.
-            state /= np.linalg.norm(state)
+        if state.dtype == np.complex64:  # Single precision lets the norm drift.
+            weight = np.sum(state.real**2 + state.imag**2, dtype=float)
+            state = state * np.float32(weight**-0.5)
         return state.reshape(1 << n, -1), form
 
     def _run_sampler(

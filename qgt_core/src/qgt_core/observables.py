@@ -4,6 +4,8 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,15 @@ from qgt_core.graph import Array
 from qgt_core.hamiltonians import Hamiltonian, PauliTerm
 from qgt_core.states import parity_signs, qubit_count
 
-_BLOCK = 2**12
+_BLOCK_QUBITS = 10
+
+
+@cache
+def _block_tables(n: int, kind: np.dtype[Any]) -> tuple[Array, Array, Array]:
+    """For each qubit and basis state: the state that X gives, Z's sign, and Y's phase."""
+    indices, masks = np.arange(1 << n), 1 << np.arange(n - 1, -1, -1)[:, None]
+    signs = parity_signs(indices, masks)[..., None].astype(kind)
+    return indices ^ masks, signs, -1j * signs
 
 
 class Observable(ABC):
@@ -50,41 +60,53 @@ class Correlators(Observable):
         return (n, n, 3, 3)
 
     @staticmethod
-    def _stacks(state: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Blocks of the 3n vectors P_a(i)|state>, with their basis indices and Z signs."""
-        n = qubit_count(state)
-        columns = state.reshape(len(state), -1)
-        masks = 1 << np.arange(n - 1, -1, -1)[:, None]
-        step = max(1, _BLOCK // columns.shape[1])
-        for start in range(0, len(state), step):
-            indices = np.arange(start, min(start + step, len(state)))
-            signs = parity_signs(indices, masks)[..., None]  # type: ignore[arg-type]
-            stack = np.empty((n, 3, len(indices), columns.shape[1]), dtype=complex)
-            stack[:, 0] = columns[indices ^ masks]
-            np.multiply(stack[:, 0], -1j * signs, out=stack[:, 1])
-            np.multiply(columns[indices], signs, out=stack[:, 2])
-            yield stack, indices ^ masks, signs
+    def _stacks(state: Array) -> Iterator[tuple[int, Array]]:
+        """The 3n vectors P_a(i)|state> in blocks that fit the cache, each with its first index.
+
+        Leading qubits choose the block, so on them X reads another block and Z is one sign.
+        """
+        n, columns = qubit_count(state), state.size // len(state)
+        inner = min(n, max(0, _BLOCK_QUBITS - (columns - 1).bit_length()))
+        outer, kind = n - inner, np.result_type(state, np.complex64)
+        blocks = state.astype(kind, copy=False).reshape(1 << outer, 1 << inner, columns)
+        flipped, signs, turns = _block_tables(inner, kind)
+        stack = np.empty((3, n, *blocks.shape[1:]), dtype=kind)
+        for index, block in enumerate(blocks):
+            for q in range(outer):
+                mask = 1 << (outer - 1 - q)
+                sign = -1 if index & mask else 1
+                stack[0, q] = blocks[index ^ mask]
+                np.multiply(stack[0, q], -1j * sign, out=stack[1, q])
+                np.multiply(block, sign, out=stack[2, q])
+            np.take(block, flipped, axis=0, out=stack[0, outer:], mode="clip")
+            np.multiply(stack[0, outer:], turns, out=stack[1, outer:])
+            np.multiply(block, signs, out=stack[2, outer:])
+            yield index << inner, stack
 
     def from_state(self, state: Array) -> Array:
         n = qubit_count(state)
         gram = np.zeros((3 * n, 3 * n))
-        for stack, _, _ in self._stacks(state):
-            rows = stack.reshape(3 * n, -1).view(float)
+        for _, stack in self._stacks(state):
+            rows = stack.reshape(3 * n, -1).view(stack.real.dtype)
             gram += rows @ rows.T
-        values = np.ascontiguousarray(gram.reshape(n, 3, n, 3).swapaxes(1, 2))
+        values = np.ascontiguousarray(gram.reshape(3, n, 3, n).transpose(1, 3, 0, 2))
         values[range(n), range(n)] = np.eye(3)
         return values
 
     def apply(self, state: Array, cotangent: Array) -> Array:
         n = qubit_count(state)
         off_diagonal = cotangent * (1 - np.eye(n))[:, :, None, None]
-        weights = off_diagonal.swapaxes(1, 2).reshape(3 * n, 3 * n)
+        weights = off_diagonal.transpose(2, 0, 3, 1).reshape(3 * n, 3 * n)
         result = np.zeros((len(state), state.size // len(state)), dtype=complex)
-        for stack, flipped, signs in self._stacks(state):
-            mixed = (weights @ stack.reshape(3 * n, -1)).reshape(stack.shape)
-            result[flipped[-1] ^ 1] += (signs * mixed[:, 2]).sum(axis=0)
-            for i in range(n):
-                result[flipped[i]] += mixed[i, 0] + 1j * signs[i] * mixed[i, 1]
+        masks = 1 << np.arange(n - 1, -1, -1)[:, None]
+        for start, stack in self._stacks(state):
+            rows = stack.reshape(3 * n, -1).view(stack.real.dtype)
+            x, y, z = (weights @ rows).view(complex).reshape(stack.shape)
+            indices = np.arange(start, start + stack.shape[2])
+            signs = parity_signs(indices, masks)[..., None]
+            result[indices] += (signs * z).sum(axis=0)
+            for flipped, acted in zip(indices ^ masks, x + 1j * signs * y, strict=True):
+                result[flipped] += acted
         return result.reshape(state.shape)
 
     def settings(self, n: int) -> list[str]:

@@ -160,12 +160,10 @@ def evolved(state: Array, hamiltonian: Hamiltonian, time: float) -> Array:
     hamiltonian = PauliSum(hamiltonian.n_qubits, (t for t in hamiltonian.terms() if t.word))
     norm, state = hamiltonian.norm_bound, state.reshape(2**hamiltonian.n_qubits, -1)
     parts = math.ceil(norm * abs(time) / _PHASE_PER_SERIES)
+    phase = norm * time / max(parts, 1)
+    degree = math.ceil(abs(phase) + 10 * abs(phase) ** (1 / 3) + 5)
+    series = np.polynomial.chebyshev.chebinterpolate(lambda x: np.exp(-1j * phase * x), degree)
     for _ in range(parts):
-        phase = norm * time / parts
-        degree = math.ceil(abs(phase) + 10 * abs(phase) ** (1 / 3) + 5)
-        series = np.polynomial.chebyshev.chebinterpolate(
-            lambda x, phase=phase: np.exp(-1j * phase * x), degree
-        )
         before, term = state, hamiltonian.apply(state) / norm
         state = series[0] * before + series[1] * term
         for coefficient in series[2:]:

@@ -106,10 +106,11 @@ def spectra(program: Program, observable: Observable) -> list[Spectrum]:
             gaps[step.angle.index] += [abs(step.angle.scale) * gap for gap in own]
             if not even:
                 uneven.add(step.angle.index)
-        for hamiltonian, *ends in step.ramps if isinstance(step, Pulse) else ():
-            for end in (end for end in ends if isinstance(end, Param)):
-                gaps[end.index].append(abs(end.scale * step.duration) * hamiltonian.norm_bound)
-                uneven.add(end.index)
+        elif isinstance(step, Pulse):
+            for hamiltonian, *ends in step.ramps:
+                for end in (end for end in ends if isinstance(end, Param)):
+                    gaps[end.index].append(abs(end.scale * step.duration) * hamiltonian.norm_bound)
+                    uneven.add(end.index)
     limits = np.full(len(gaps), np.inf)
     if isinstance(program, LayeredProgram) and isinstance(observable, Correlators):
         limits[-1] = 4.0

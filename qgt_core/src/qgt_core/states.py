@@ -29,7 +29,7 @@ def pauli_action(n: int, qubits: Sequence[int], word: str) -> tuple[int, int, co
     return flip, sign, (1, -1j, -1, 1j)[word.count("Y") % 4]
 
 
-def parity_signs(indices: Array, mask: int) -> Array:
+def parity_signs(indices: Array, mask: int | Array) -> Array:
     """(-1)**popcount(index & mask), as int8."""
     return 1 - 2 * (np.bitwise_count(indices & mask) & 1).astype(np.int8)
 

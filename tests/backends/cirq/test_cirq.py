@@ -14,6 +14,7 @@ from qgt_core import (
     graph_programs,
 )
 from qgt_core.conformance import assert_conforms
+from qgt_core.conformance.reference import expected
 from support import qgt_json, random_graph
 
 cirq = pytest.importorskip("cirq")
@@ -77,7 +78,15 @@ def test_qsim_records_single_precision_and_refuses_what_it_cannot_keep():
     (result,) = execute(graph_programs([random_graph(3)], [0.3]), Correlators(), backend="qsim")
     assert result.precision == "single"
     with pytest.raises(CapabilityError, match=r"single precision.*use cirq"):
-        correlations(random_graph(3, 1), [0.4, 20, 0], "xy", backend="qsim")
+        strict = get_backend("qsim", tolerance=1e-7)
+        correlations(random_graph(3, 1), [0.4, 0.7, 0], "xy", backend=strict)
+
+
+def test_qsim_keeps_the_tolerance_over_many_gates():
+    (program,) = graph_programs([random_graph(6, 0.6)], [0.4, 10, 0], "xxz")
+    (result,) = execute([program], Correlators(), backend="qsim")
+    assert result.details["gates"] > 10_000
+    np.testing.assert_allclose(result.values, expected(program, Correlators()), atol=1e-5, rtol=0)
 
 
 def test_the_native_circuit_runs_in_cirq():

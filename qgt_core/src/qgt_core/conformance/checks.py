@@ -114,7 +114,7 @@ def weights_and_depth(trial: Trial) -> None:
 def relabelling(trial: Trial) -> None:
     """Renumbering the nodes only permutes the values."""
     trial.needs(not trial.able.noisy, "a backend without noise")
-    order = np.array([1, 3, 2, 0])
+    order = np.array([3, 0, 2, 1])
     moved = trial.graph_states(_LOPSIDED.relabel(order), _ANGLES)
     for name, program in trial.graph_states(_LOPSIDED, _ANGLES).items():
         before, after = trial.run([program, moved[name]], _PAIRS)
@@ -189,15 +189,15 @@ def reset(trial: Trial) -> None:
 def any_hamiltonian(trial: Trial) -> None:
     """Evolution under Pauli words that do not commute."""
     terms = [(0.8, "XYZ", (2, 0, 1)), (-0.5, "Z", (0,)), (0.6, "ZX", (2, 1)), (1.0, "", ())]
-    steps = [Gate("ry", (0,), 0.8), Evolve(PauliSum(3, terms), 0.9)]
+    steps: list[Step] = [Gate("ry", (0,), 0.8), Evolve(PauliSum(3, terms), 0.9)]
     trial.agrees("a Pauli sum", Program(3, steps), _PAIRS)
 
 
 @_check
 def pulses(trial: Trial) -> None:
     drive, coupling = PauliSum(2, [(1.0, "X", (0,))]), PauliSum(2, [(1.0, "ZY", (0, 1))])
-    steps = [Gate("h", (1,)), Pulse(0.8, ((drive, 0.0, 2.0), (coupling, 1.5, 0.5)))]
-    trial.agrees("two ramps", Program(2, steps), _PAIRS)
+    pulse = Pulse(0.8, ((drive, 0.0, 2.0), (coupling, 1.5, 0.5)))
+    trial.agrees("two ramps", Program(2, [Gate("h", (1,)), pulse]), _PAIRS)
 
 
 @_check

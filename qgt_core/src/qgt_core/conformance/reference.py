@@ -58,8 +58,8 @@ def _pulse(n: int, pulse: Pulse, row: Array) -> Array:
     """The fourth-order Magnus expansion, slice by slice."""
     ramps = [(_dense(n, h), start, end) for h, start, end in pulse.bound_ramps(row)]
     length = pulse.duration / _PULSE_SLICES
-    first = length * sum(matrix * start for matrix, start, _ in ramps)
-    rise = length * sum(matrix * (end - start) for matrix, start, end in ramps) / _PULSE_SLICES
+    first = length * np.sum([matrix * start for matrix, start, _ in ramps], axis=0)
+    rise = length * np.sum([m * (end - start) for m, start, end in ramps], axis=0) / _PULSE_SLICES
     twist = 1j / 12 * (first @ rise - rise @ first)
     slices = [_exp(first + (k + 0.5) * rise + twist) for k in range(_PULSE_SLICES)]
     return reduce(np.matmul, slices[::-1])

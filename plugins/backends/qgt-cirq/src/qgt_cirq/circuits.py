@@ -40,14 +40,20 @@ def _operations(
     return [native.on(*touched), *(map(error.on, touched) if error else ())]
 
 
-def to_cirq(circuit: Circuit, noise: Noise = 0.0) -> cirq.Circuit:
-    """The circuit with its noise. An idle qubit gets an identity, or simulators would drop it."""
+def to_operations(circuit: Circuit, depolarising: float = 0.0) -> list[cirq.Operation]:
+    """The gates in order. An idle qubit gets an identity, or simulators would drop it."""
     qubits = cirq.LineQubit.range(circuit.n_qubits)
-    error = cirq.depolarize(noise) if isinstance(noise, int | float) and noise else None
+    error = cirq.depolarize(depolarising) if depolarising else None
     # A product formula repeats the same few gate objects, so each is translated once.
     distinct = {id(gate): gate for gate in circuit.gates}
     translated = {key: _operations(gate, qubits, error) for key, gate in distinct.items()}
     busy = {q for gate in distinct.values() for q in (*gate.controls, *gate.qubits)}
-    operations = [cirq.I.on(qubit) for q, qubit in enumerate(qubits) if q not in busy]
-    native = cirq.Circuit(operations + [op for g in circuit.gates for op in translated[id(g)]])
-    return native.with_noise(noise) if isinstance(noise, cirq.NoiseModel) else native
+    idle = [cirq.I.on(qubit) for q, qubit in enumerate(qubits) if q not in busy]
+    return idle + [operation for gate in circuit.gates for operation in translated[id(gate)]]
+
+
+def to_cirq(circuit: Circuit, noise: Noise = 0.0) -> cirq.Circuit:
+    """The circuit with its noise."""
+    if isinstance(noise, cirq.NoiseModel):
+        return cirq.Circuit(to_operations(circuit)).with_noise(noise)
+    return cirq.Circuit(to_operations(circuit, noise))

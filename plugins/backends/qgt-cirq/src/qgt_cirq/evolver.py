@@ -3,10 +3,13 @@
 import cirq
 import numpy as np
 
-from qgt_cirq.circuits import Noise, to_cirq
+from qgt_cirq.circuits import Noise, to_cirq, to_operations
 from qgt_core import Array, Capabilities
 from qgt_core.gate_evolver import GateEvolver, checked_noise
 from qgt_core.operations import Circuit
+
+# cirq.Simulator keeps unentangled qubits apart, which repays its bookkeeping only on large states.
+_MOST_QUBITS_WITHOUT_SIMULATOR = 13
 
 
 class CirqEvolver(GateEvolver):
@@ -33,5 +36,12 @@ class CirqEvolver(GateEvolver):
             mixed = cirq.DensityMatrixSimulator(dtype=np.complex128)
             return mixed.simulate(self.native(circuit)).final_density_matrix
         start, rest = circuit.after_preparation()
-        simulator = cirq.Simulator(dtype=np.complex128)
-        return simulator.simulate(self.native(rest), initial_state=start).final_state_vector
+        n = circuit.n_qubits
+        if n > _MOST_QUBITS_WITHOUT_SIMULATOR:
+            simulator = cirq.Simulator(dtype=np.complex128)
+            return simulator.simulate(self.native(rest), initial_state=start).final_state_vector
+        state = (np.eye(1, 1 << n, dtype=complex) if start is None else start).reshape((2,) * n)
+        arguments = cirq.ApplyUnitaryArgs(state, np.empty_like(state), range(n))
+        return np.ravel(
+            cirq.apply_unitaries(to_operations(rest), cirq.LineQubit.range(n), arguments)
+        )
