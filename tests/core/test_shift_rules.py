@@ -14,6 +14,7 @@ from qgt_core import (
     Program,
     Pulse,
     StateEvolver,
+    correlations,
     get_backend,
     gradients,
     graph_programs,
@@ -125,3 +126,20 @@ def test_refused_shifts_name_the_way_out():
     programs = graph_programs([random_graph(3, 1)], [0.01, 0.01, 0.01])
     with pytest.raises(CapabilityError, match=r"Times must be positive.*frozen"):
         gradients(programs, Correlators(), [np.ones((3, 3, 3, 3))], backend=Forward())
+
+
+def test_sampled_gradients_alone_fit_the_angles():
+    graph, backend = Graph.from_edges(4, [(0, 1), (1, 2), (1, 3)]), ValuesOnly()
+    target = correlations(graph, [0.5, 0.6, 0.2], backend="numpy")
+    angles, losses = np.array([0.3, 0.35, 0.3]), []
+    for step in range(25):
+        measured = correlations(graph, angles, backend=backend, shots=200, seed=2 * step)
+        losses.append(np.mean((measured - target) ** 2))
+        job = (
+            graph_programs([graph], angles),
+            Correlators(),
+            [2 * (measured - target) / target.size],
+        )
+        angles = angles - 0.5 * gradients(*job, backend=backend, shots=200, seed=2 * step + 1)[0]
+    assert losses[-1] < losses[0] / 10
+    np.testing.assert_allclose(angles, [0.5, 0.6, 0.2], atol=0.05)

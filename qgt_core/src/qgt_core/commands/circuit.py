@@ -21,7 +21,8 @@ _MAX_NODES = 1000
 _EDGE = re.compile(r"(\d+)-(\d+)(?::([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))?")
 
 
-def _graph(text: str, nodes: int | None) -> Graph:
+def parse_edges(text: str, nodes: int | None) -> Graph:
+    """The graph written as ``0-1,1-2:0.5``, on ``nodes`` nodes or as few as it needs."""
     edges, weights = [], []
     for word in text.replace(",", " ").split():
         if not (match := _EDGE.fullmatch(word)):
@@ -56,7 +57,7 @@ def circuit(
 
     EDGES is a list such as 0-1,1-2:0.5, with nodes from 0 and optional weights. Nothing is run.
     """
-    (program,) = graph_programs([_graph(edges, nodes)], angles, hamiltonian, anisotropy)
+    (program,) = graph_programs([parse_edges(edges, nodes)], angles, hamiltonian, anisotropy)
     chosen: Any = get_backend(backend, **backend_options)
     if not hasattr(chosen, "native_circuits"):
         raise CapabilityError(f"Backend {backend!r} runs no circuits. Try cirq or pennylane.")
