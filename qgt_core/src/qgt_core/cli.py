@@ -28,6 +28,7 @@ class ProgressBars:
                 total=total,
                 delay=0.5,
                 leave=not self.bars,
+                disable=bool(self.bars) and not sys.stderr.isatty(),  # A log has no nested lines.
                 mininterval=0.1 if sys.stderr.isatty() else 10,
             )
         bar = self.bars[task]

@@ -3,13 +3,13 @@
 import json
 import time
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qgt_core.cache import content_key, current_cache
-from qgt_data import Split
+from qgt_core.cache import content_key, current_cache, source_hash
 from qgt_gtqc import ranks
 from qgt_gtqc.model import GraphModel
 from qgt_gtqc.optimiser import Optimiser
@@ -39,15 +39,15 @@ class RunState:
 class Checkpoints:
     """Saves at the end of an epoch, every few seconds. Randomness is a function of the epoch."""
 
-    def __init__(self, model: GraphModel, optimiser: Optimiser, data: str, split: Split) -> None:
+    def __init__(self, model: GraphModel, optimiser: Optimiser, *job: Any) -> None:
+        """``job`` is whatever else decides the result, in a form that ``content_key`` takes."""
         self.model, self.optimiser, self.cache = model, optimiser, current_cache()
         self.saved_at = time.monotonic()
         self.key = ""
         if self.cache.folder is not None:
-            backend = model.states and model.states.job.backend
             first = {name: value.cpu().numpy() for name, value in model.state_dict().items()}
-            about = asdict(model.settings), asdict(model.description), backend
-            self.key = content_key("gtqc", about, data, split, first, ranks.world_size())
+            about = asdict(model.settings), asdict(model.description), source_hash(GraphModel)
+            self.key = content_key(about, first, job, ranks.world_size())
 
     def restore(self) -> RunState:
         """Load the latest checkpoint into the model and optimiser, if there is one."""

@@ -222,7 +222,9 @@ def train(data: Dataset, settings: Settings | None = None, **options: Any) -> Gr
         trainer = build_trainer(data, settings or Settings(), **options)
         model, split = trainer.model, trainer.problem.split
         hooks().qgt_run_started(model="gtqc", settings=asdict(model.settings))
-        checkpoints = Checkpoints(model, trainer.optimiser, data.content_hash, split)
+        # Some correlators stand for the backend's options: noise changes them, a budget does not.
+        probe = trainer.inputs.pairs.batch(trainer.graphs[:4]).numpy()
+        checkpoints = Checkpoints(model, trainer.optimiser, data.content_hash, split, probe)
         state = trainer.run(checkpoints)
         scores = {k: trainer.evaluate(items) for k, items in split._asdict().items() if len(items)}
     methods = sorted(trainer.inputs.pairs.methods)
