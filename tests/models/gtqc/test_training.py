@@ -1,0 +1,191 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sklearn.model_selection import GridSearchCV
+
+import qgt_data
+from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, listening
+from qgt_core.cache import using_cache
+from qgt_data import Dataset
+from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, checkpoints, train
+from qgt_gtqc.settings import PRESETS, PYG_PRESETS
+from support import ROOT, qgt, qgt_error, qgt_json, random_graph
+
+SMALL = Settings(width=16, layers=2, heads=2, epochs=3)
+
+
+def labelled_graphs(count, seed=0):
+    rng = np.random.default_rng(seed)
+    graphs = [random_graph(int(n), seed=k) for k, n in enumerate(rng.integers(1, 8, count))]
+    return tuple(
+        g.replace(
+            node_labels=rng.choice(["C", "N"], g.n),
+            features=rng.normal(size=(g.n, 2)),
+            edge_labels=rng.integers(2, size=len(g.edges)),
+        )
+        for g in graphs
+    )
+
+
+@pytest.fixture(scope="module")
+def data():
+    graphs = labelled_graphs(40)
+    return Dataset(graphs, np.array([-1 if g.n < 4 else 7 for g in graphs]), "classification")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_is_invariant_and_reloads(preset, data, tmp_path):
+    if preset in PYG_PRESETS:
+        pytest.importorskip("torch_geometric")
+    model = train(data, SMALL.replace(preset=preset))
+    expected = model.probabilities(data)
+    rng = np.random.default_rng(0)
+    moved = [graph.relabel(rng.permutation(graph.n)) for graph in data]
+    np.testing.assert_allclose(model.probabilities(moved), expected, atol=1e-4)
+    alone = [model.probabilities([graph])[0] for graph in data.graphs[:6]]
+    np.testing.assert_allclose(alone, expected[:6], atol=1e-4)
+    model.save(tmp_path / "run")
+    np.testing.assert_array_equal(GraphModel.load(tmp_path / "run").probabilities(data), expected)
+    assert set(model.predict(data)) <= {-1, 7}
+
+
+@pytest.mark.parametrize(("mode", "moves"), [("frozen", 0), ("periodic", 2), ("always", 4)])
+def test_the_three_ways_to_train_angles(mode, moves, data):
+    from qgt_gtqc.training import build_trainer
+
+    trainer = build_trainer(data, SMALL.replace(train_angles=mode, angle_period=2, epochs=4))
+    seen = [trainer.model.states.angles.detach().clone()]
+    for epoch in range(4):
+        trainer.epoch(epoch)
+        seen.append(trainer.model.states.angles.detach().clone())
+    assert np.count_nonzero(np.diff(seen, axis=0).any(axis=(1, 2))) == moves
+    indices = np.arange(3)
+    fresh = trainer.inputs.pairs.batch(indices, differentiable=True)
+    torch.testing.assert_close(trainer.inputs.pairs.batch(indices), fresh)
+
+
+def test_test_data_never_touches_the_model(data):
+    first = train(data, SMALL)
+    held = first.record["split"]["test"]
+    targets, graphs = data.targets.copy(), list(data.graphs)
+    for k in held:
+        graphs[k] = graphs[k].replace(features=100 + graphs[k].features)
+    second = train(Dataset(tuple(graphs), targets, data.task), SMALL)
+    assert second.record["split"]["test"] == held
+    torch.testing.assert_close(first.state_dict(), second.state_dict())
+
+
+def test_streaming_gives_the_same_model(data, monkeypatch):
+    kept = train(data, SMALL)
+    monkeypatch.setattr("qgt_gtqc.pair_features._STORE_BYTES", 5000)
+    torch.testing.assert_close(train(data, SMALL).state_dict(), kept.state_dict())
+
+
+def test_several_targets_in_their_own_units():
+    graphs = labelled_graphs(200)
+    y = np.array([[1e4 - 300 * np.sum(g.node_labels == "N"), len(g.edges) / 100] for g in graphs])
+    model = GTQCRegressor(width=32, epochs=25).fit(graphs[:170], y[:170])
+    errors = np.abs(model.predict(graphs[170:]) - y[170:]).mean(axis=0)
+    assert np.all(errors < 0.2 * y.std(axis=0))
+
+
+def test_node_level_task_generalises():
+    graphs = tuple(random_graph(9, 0.25, seed=k) for k in range(60))
+    kinds = tuple(np.where(g.degrees > 1, "hub", "leaf") for g in graphs)
+    model = train(
+        Dataset(graphs, task="classification", node_targets=kinds), SMALL.replace(epochs=40)
+    )
+    assert model.record["test"]["error"] < 0.05
+    assert np.mean(model.predict(graphs[:5]) == np.concatenate(kinds[:5])) > 0.9
+
+
+def test_grid_search(data):
+    search = GridSearchCV(GTQCClassifier(width=16, epochs=12), {"heads": [1, 2]}, cv=2)
+    search.fit(list(data), data.targets)
+    assert search.best_score_ > 0.6
+    assert search.predict_proba(list(data)).shape == (40, 2)
+
+
+def test_unseen_labels_are_counted_and_wrong_inputs_named(data):
+    model, graph = train(data, SMALL), next(g for g in data if g.n == 3)
+    with pytest.warns(QgtWarning, match="2 node"):
+        assert np.isfinite(model.probabilities([graph.replace(node_labels=["C", "S", "P"])])).all()
+    with pytest.raises(InputError, match="takes 2 node feature"):
+        model.predict([graph.replace(features=None)])
+    with pytest.raises(TooLargeError, match="graph huge"):
+        model.predict([Graph.from_edges(10**6, [], name="huge")])
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch):
+    class Interrupt:
+        epochs = ()
+
+        @hookimpl
+        def qgt_epoch_finished(self, epoch):
+            self.epochs += (epoch,)
+            if self.epochs == (1, 2, 3):
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+    settings, interrupt = SMALL.replace(epochs=5, train_angles="always"), Interrupt()
+    with using_cache(tmp_path), listening(interrupt):
+        with pytest.raises(KeyboardInterrupt):
+            train(data, settings)
+        resumed = train(data, settings)
+    assert interrupt.epochs == (1, 2, 3, 3, 4, 5)
+    torch.testing.assert_close(
+        resumed.state_dict(), train(data, settings).state_dict(), atol=0, rtol=0
+    )
+
+
+def test_two_ranks_match_one_process(tmp_path):
+    script = ROOT / "tests/models/gtqc/first_gradients.py"
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([sys.executable, *launcher, script, tmp_path / "two"], check=True)
+    subprocess.run([sys.executable, script, tmp_path / "one"], check=True)
+    one, two = (torch.load(tmp_path / name) for name in ("one", "two"))
+    assert one["states.angles"].abs().max() > 0
+    torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-3)
+
+
+def test_command_trains_draws_and_predicts(tmp_path):
+    run = tmp_path / "run"
+    result = qgt_json("gtqc", "train", "demo", "--epochs", 8, "--width", 32, "--out", run)
+    assert result["test"]["error"] <= 0.1
+    assert (run / "attention.png").read_bytes().startswith(b"\x89PNG")
+    predictions = np.array(qgt_json("gtqc", "predict", run, "demo")["predictions"])
+    held = json.loads((run / "run.json").read_text())["split"]["test"]
+    assert np.mean((predictions != qgt_data.load("demo").targets)[held]) == result["test"]["error"]
+    assert "triangle-free" in qgt("gtqc", "predict", run, "demo").stdout
+    assert "--overwrite" in qgt_error("gtqc", "train", "demo", "--out", run)
+    (run / "weights.safetensors").write_bytes(b"cut")
+    assert "damaged" in qgt_error("gtqc", "predict", run, "demo")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--epochs", 0], "--epochs must be at least 1"),
+        (["--learning-rate", "nan"], "--learning-rate"),
+        (["--preset", "mpnn", "--shots", 5], "classical"),
+        (["--preset", "paper", "--heads", 3], "multiple of 3"),
+        (["--validation", 0.6, "--test", 0.6], "sum below 1"),
+        (["--device", "abacus"], "--device cpu"),
+    ],
+)
+def test_bad_options(options, message, tmp_path):
+    assert message in qgt_error("gtqc", "train", "tiny", "--out", tmp_path / "run", *options)
+
+
+@pytest.mark.parametrize(
+    ("file", "metric", "bound"),
+    [("tu/Letter-med.zip", "error", 0.2), ("qm/qm7.tar.bz2", "mae", 10)],
+)
+def test_real_data(file, metric, bound, data_dir):
+    data = qgt_data.load(data_dir / file, limit=2000)
+    assert train(data, Settings(epochs=4)).record["test"][metric] < bound
