@@ -103,6 +103,6 @@ def step_gradient(state: Array, adjoint: Array, step: Step, parameters: Array) -
             for hamiltonian, start, end in step.ramps:
                 for value, share in ((start, 1 - at), (end, at)):
                     if isinstance(value, Param):
-                        slope = np.vdot(adjoint, _times(hamiltonian, state)).imag
-                        gradient[value.index] += value.scale * share * weight * slope
+                        rate = np.vdot(adjoint, _times(hamiltonian, state)).imag
+                        gradient[value.index] += value.scale * share * weight * rate
     return gradient

@@ -63,7 +63,7 @@ def _record(data: Dataset, settings: Settings, folder: Path) -> dict[str, Any]:
 def run_study(
     name: str, source: str | Path, models: Sequence[str], seeds: int, out: Path
 ) -> Iterator[dict[str, Any]]:
-    """One row for each model: the test metric over the seeds, and the mean CPU seconds of a run."""
+    """One row for each model: the test metric over the seeds, and a run's median CPU seconds."""
     study, data = STUDIES[name], qgt_data.load(source)
     seeds = min(seeds, study.most_seeds)
     with Progress(name, len(models) * seeds) as progress:
@@ -80,5 +80,5 @@ def run_study(
                 "scores": scores,
                 "mean": float(np.mean(scores)),
                 "std": float(np.std(scores, ddof=1)) if seeds > 1 else None,
-                "cpu_seconds": float(np.mean([record["cpu_seconds"] for record in records])),
+                "cpu_seconds": float(np.median([record["cpu_seconds"] for record in records])),
             }

@@ -7,7 +7,8 @@ import click
 
 from qgt_core.options import compute_options, json_option, report
 from qgt_core.storage import atomic_file, to_json
-from qgt_gtqc.studies import benchmark
+from qgt_gtqc.studies import benchmark, theory
+from qgt_gtqc.studies.report import draw, markdown_table
 
 
 @click.command()
@@ -24,7 +25,7 @@ from qgt_gtqc.studies import benchmark
 )
 @click.option(
     "--only",
-    type=click.Choice(list(benchmark.STUDIES)),
+    type=click.Choice([*benchmark.STUDIES, *theory.STUDIES]),
     multiple=True,
     help="Run only this study; may be repeated.",
 )
@@ -47,8 +48,18 @@ def reproduce(
     as_json: bool,
 ) -> None:
     """Rebuild the paper's tables and figures, with controls."""
-    sources = {name: benchmark.locate(name, data) for name in only or benchmark.STUDIES}
+    chosen = only or (*theory.STUDIES, *benchmark.STUDIES)
+    sources = {name: benchmark.locate(name, data) for name in chosen if name in benchmark.STUDIES}
+    out.mkdir(parents=True, exist_ok=True)
+    pages = {name: theory.STUDIES[name](out, seeds) for name in chosen if name not in sources}
     rows: list[dict[str, Any]] = []
     for name, source in sources.items():
         rows += benchmark.run_study(name, source, models or list(benchmark.MODELS), seeds, out)
-    report(as_json, {"rows": rows}, to_json(rows))
+    files = {}
+    if rows:
+        pages["benchmark"], files["benchmark.json"] = markdown_table(rows), to_json(rows, 1)
+        draw(rows, out / "benchmark.png")
+    for name, text in (files | {f"{name}.md": page for name, page in pages.items()}).items():
+        with atomic_file(out / name) as file:
+            file.write(f"{text}\n".encode())
+    report(as_json, {"rows": rows, "pages": pages}, "\n\n".join(pages.values()))
