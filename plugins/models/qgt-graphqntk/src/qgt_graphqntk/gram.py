@@ -1,0 +1,145 @@
+"""Kernel matrices of any size, assembled from tiles."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qgt_core import Array, Graph, InputError, Progress, QgtWarning
+from qgt_core.cache import Arrays, content_key, current_cache
+from qgt_core.executors import resumable_map
+from qgt_core.resources import require_memory
+from qgt_graphqntk.batch import Batch, cut_into_tiles
+from qgt_graphqntk.features import Encoder
+from qgt_graphqntk.jobs import executor
+from qgt_graphqntk.recursion import Tile, averaging_for, compare, prepare
+from qgt_graphqntk.settings import Settings
+
+# A job compares two bands of tiles: long enough to be worth sending or storing, and no longer.
+_BAND_TILES = 8
+_BAND_GRAPHS = 1024
+_LARGEST_LOG = 700.0
+
+
+def _prepare_band(settings: Settings, batches: list[Batch]) -> list[Tile]:
+    rule = averaging_for(settings)
+    return [prepare(batch, settings, rule) for batch in batches]
+
+
+def _compare_bands(settings: Settings, bands: tuple[list[Tile], list[Tile] | None]) -> Arrays:
+    """The kernel between two bands, or of the first with itself."""
+    rule, (first, second) = averaging_for(settings), bands
+    blocks: list[list[Array]] = []
+    for i, tile in enumerate(first):
+        row = [] if second else [blocks[j][i].swapaxes(1, 2) for j in range(i)]
+        row += [compare(tile, other, settings, rule) for other in second or first[i:]]
+        if not second:
+            row[i] = (row[i] + row[i].swapaxes(1, 2)) / 2
+        blocks.append(row)
+    return {"values": np.block(blocks), "clamped": np.array(rule.clamped)}
+
+
+def _bands(tiles: list[Array]) -> list[list[Array]]:
+    most = min(_BAND_TILES, 1 + len(tiles) // 12)
+    bands: list[list[Array]] = [[]]
+    for tile in tiles:
+        if len(bands[-1]) == most or sum(map(len, [*bands[-1], tile])) > _BAND_GRAPHS:
+            bands.append([])
+        bands[-1].append(tile)
+    return bands
+
+
+def require_result(rows: int, columns: int, depths: int = 1) -> None:
+    """Refuse kernel matrices that do not fit in memory."""
+    what = f"{depths} kernel matrices" if depths > 1 else "A kernel matrix"
+    need = 8 * depths * rows * columns
+    require_memory(need, f"{what} of {rows:,} x {columns:,}", "Use fewer graphs or depths.")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Graphs that are ready to be compared, in bands of tiles.
+
+    Attributes:
+        members: The graphs of each band.
+        log_diagonal: (depths, graphs) logarithms of each graph's raw kernel with itself.
+    """
+
+    settings: Settings
+    batch: Batch
+    members: list[Array]
+    bands: list[list[Tile]]
+    log_diagonal: Array
+
+    @classmethod
+    def of(cls, batch: Batch, settings: Settings) -> "Prepared":
+        groups = _bands(cut_into_tiles(batch, settings))
+        items = [[batch.take(tile) for tile in group] for group in groups]
+        bands = list(executor().map(partial(_prepare_band, settings), items))
+        members = [np.concatenate(group) for group in groups]
+        logs = np.empty((len(settings.blocks), len(batch)))
+        logs[:, np.concatenate(members)] = np.hstack([t.log_diagonal for b in bands for t in b])
+        return cls(settings, batch, members, bands, logs)
+
+    @classmethod
+    def from_graphs(
+        cls, graphs: Sequence[Graph], encoder: Encoder, settings: Settings
+    ) -> "Prepared":
+        return cls.of(Batch.of(graphs, encoder(graphs), settings), settings)
+
+    def _identity(self) -> list[Any]:
+        return [self.settings.identity(), self.batch.identity(), self.members]
+
+    def kernel(self, other: "Prepared | None" = None, *, normalize: bool = True) -> Array:
+        """Values (depths, these graphs, those of ``other``), or the Gram matrices."""
+        columns = other or self
+        roots = None if normalize else [_roots(side.log_diagonal) for side in (self, columns)]
+        shape = (*self.log_diagonal.shape, columns.log_diagonal.shape[1])
+        require_result(shape[1], shape[2], shape[0])
+        pairs = [
+            (i, j)
+            for i in range(len(self.bands))
+            for j in range(0 if other else i, len(columns.bands))
+        ]
+        items = [(self.bands[i], columns.bands[j] if other or i != j else None) for i, j in pairs]
+        keys: list[str | None] = [None] * len(pairs)
+        if current_cache().folder is not None:
+            whole = content_key(self._identity(), other and other._identity())
+            keys = [f"{whole}-{i}-{j}" for i, j in pairs]
+        work = partial(_compare_bands, self.settings)
+        results = resumable_map(work, items, "qntk-tiles", keys, executor())
+        values, clamped = np.empty(shape), False
+        with Progress("kernel tiles", len(pairs)) as progress:
+            for (i, j), result in zip(pairs, results, strict=True):
+                above, beside = self.members[i], columns.members[j]
+                blocks = result["values"]
+                if roots is not None:
+                    blocks = blocks * (roots[0][:, above, None] * roots[1][:, None, beside])
+                for matrix, block in zip(values, blocks, strict=True):
+                    matrix[np.ix_(above, beside)] = block
+                    if not other and i != j:
+                        matrix[np.ix_(beside, above)] = block.T
+                clamped |= bool(result["clamped"])
+                progress.advance()
+        if clamped:
+            message = (
+                "Some entries are negative and have no square root, so they counted as 0. "
+                "Exact aggregation keeps them."
+            )
+            warnings.warn(message, QgtWarning, stacklevel=2)
+        return values
+
+
+def _roots(log_diagonal: Array) -> Array:
+    """The factors that undo the normalisation."""
+    logs = log_diagonal[np.isfinite(log_diagonal)]
+    if np.any(np.abs(logs) > _LARGEST_LOG):
+        extreme = logs[np.abs(logs).argmax()] / np.log(10)
+        raise InputError(
+            f"Raw kernel values reach 10^{extreme:.4g}, beyond double precision. "
+            "Keep the kernel normalised, or use fewer blocks."
+        )
+    return np.exp(log_diagonal / 2)

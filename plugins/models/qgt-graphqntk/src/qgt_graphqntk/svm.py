@@ -1,0 +1,132 @@
+"""A support vector machine solved for many values of C in one go.
+
+It solves libsvm's problem, to libsvm's tolerance, by the same pairwise steps (Fan, Chen and Lin,
+2005). Each C starts from the solution for the one before, and the steps run on a compact copy
+of the few graphs near the margin. With signs y and signed weights w, the problem is to maximise
+y.w - w.K.w / 2, where w sums to 0 and y w lies in [0, C]. ``slopes`` is its gradient, y - K w.
+"""
+
+import numpy as np
+from numba import njit
+
+from qgt_core import Array
+
+TOLERANCE = 1e-3
+MAX_STEPS = 500_000
+"""Pairwise steps for one value of C: the limit that the paper's authors gave to libsvm."""
+
+_MARGIN = 0.05  # Graphs this close to the margin join the compact problem.
+_ROUND = 20  # Steps for each chosen graph, before the choice is made again.
+_BLOCK = 32
+_INDEX = 2**20 - 1
+
+
+@njit(inline="always")
+def _ranked(value: float, index: int) -> int:
+    """An integer that sorts as ``value`` does and ends in ``index``: an argmax that vectorises."""
+    bits = np.float64(value).view(np.int64)
+    return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
+def _pair_steps(kernel: Array, state: Array, size: int, budget: int) -> int:
+    """Optimise the compact problem, and return the number of steps taken."""
+    weights, slopes, low, high, diagonal = state[0], state[1], state[2], state[3], state[4]
+    i = j = 0
+    step = 0.0
+    for taken in range(budget):
+        row_i, row_j, best = kernel[i * size :], kernel[j * size :], -(2**63)
+        for t in range(size):
+            slope = slopes[t] - step * (row_i[t] - row_j[t])
+            slopes[t] = slope
+            best = max(best, _ranked(slope if weights[t] < high[t] else -1e300, t))
+        i = best & _INDEX
+        row_i, top, own, best, unsettled = kernel[i * size :], slopes[i], diagonal[i], 0, 0
+        for t in range(size):
+            gap = top - slopes[t]
+            gap = gap if (weights[t] > low[t]) & (gap > 0) else 0.0
+            curvature = own + diagonal[t] - 2 * row_i[t]
+            gain = gap * gap / (curvature if curvature > 1e-12 else 1e-12)
+            best = max(best, _ranked(gain, t))
+            unsettled += gap > 0.9 * TOLERANCE
+        if not unsettled or weights[i] >= high[i]:
+            return taken
+        j = best & _INDEX
+        rise, fall = high[i] - weights[i], weights[j] - low[j]
+        step = min((top - slopes[j]) / max(own + diagonal[j] - 2 * row_i[j], 1e-12), rise, fall)
+        weights[i] = high[i] if step == rise else weights[i] + step
+        weights[j] = low[j] if step == fall else weights[j] - step
+    return budget
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
+def _solve(
+    kernel: Array, whole: Array, chosen: Array, compact: Array, state: Array, budget: int
+) -> tuple[float, bool]:
+    """Optimise ``whole`` in place. Returns the bias, and whether it converged."""
+    weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
+    count = len(weights)
+    while True:
+        top, bottom, total, free = -np.inf, np.inf, 0.0, 0
+        for t in range(count):
+            rises, falls = weights[t] < high[t], weights[t] > low[t]
+            top = max(top, slopes[t] if rises else -np.inf)
+            bottom = min(bottom, slopes[t] if falls else np.inf)
+            total += slopes[t] if rises and falls else 0.0
+            free += rises and falls
+        bias = total / free if free else (top + bottom) / 2
+        if top - bottom < TOLERANCE or budget <= 0:
+            return bias, budget > 0
+        used = 0
+        for t in range(count):
+            chosen[used] = t
+            used += (weights[t] < high[t] and slopes[t] > bias - _MARGIN) or (
+                weights[t] > low[t] and slopes[t] < bias + _MARGIN
+            )
+        size = used + -used % _BLOCK
+        for a in range(size):
+            for part in range(5):
+                state[part, a] = whole[part, chosen[a]] if a < used else 0.0
+        for a in range(used):
+            row, copy = kernel[chosen[a]], compact[a * size :]
+            for b in range(used):
+                copy[b] = row[np.uintp(chosen[b])]
+            for b in range(used, size):
+                copy[b] = 0.0
+        budget -= 1 + _pair_steps(compact, state, size, min(budget, _ROUND * used))
+        for a in range(used):
+            change, row = state[0, a] - weights[chosen[a]], kernel[chosen[a]]
+            if change:
+                weights[chosen[a]] = state[0, a]
+                for t in range(count):
+                    slopes[t] -= change * row[t]
+
+
+def svm_path(kernel: Array, signs: Array, strengths: Array) -> tuple[Array, Array, Array]:
+    """Weights (C, graphs), biases (C,) and whether each converged, for increasing values of C.
+
+    The path ends early in two cases, and the larger values of C then repeat its last solution:
+    no weight is at its bound, so nothing would change; or one C has used up MAX_STEPS.
+    """
+    count = len(signs)
+    size = count + -count % _BLOCK
+    kernel = np.ascontiguousarray(kernel, dtype=float)
+    scratch = np.empty(count + 1, np.int64), np.empty(size * size), np.empty((5, size))
+    whole = np.zeros((5, count))
+    weights, slopes, low, high, _ = whole
+    whole[1], whole[4] = signs, kernel.diagonal()
+    path, biases = np.empty((len(strengths), count)), np.empty(len(strengths))
+    converged, earlier = np.ones(len(strengths), bool), np.inf
+    for k, strength in enumerate(strengths):
+        bounded = np.abs(weights) == earlier
+        if k and not bounded.any():
+            break
+        weights *= strength / earlier
+        weights[bounded] = (signs * strength)[bounded]
+        slopes[:] = signs - (signs - slopes) * (strength / earlier)
+        low[:], high[:] = np.minimum(signs * strength, 0), np.maximum(signs * strength, 0)
+        biases[k:], converged[k:] = _solve(kernel, whole, *scratch, MAX_STEPS)
+        path[k:], earlier = weights, strength
+        if not converged[k]:
+            break
+    return path, biases, converged
