@@ -12,6 +12,7 @@ from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, lis
 from qgt_core.cache import using_cache
 from qgt_data import Dataset
 from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, checkpoints, train
+from qgt_gtqc.training import build_trainer
 from qgt_gtqc.settings import PRESETS, PYG_PRESETS
 from support import ROOT, qgt, qgt_error, qgt_json, random_graph
 
@@ -189,3 +190,14 @@ def test_bad_options(options, message, tmp_path):
 def test_real_data(file, metric, bound, data_dir):
     data = qgt_data.load(data_dir / file, limit=2000)
     assert train(data, Settings(epochs=4)).record["test"][metric] < bound
+
+
+@pytest.mark.parametrize("shares", [2, 3, 20])
+def test_shares_of_a_batch_give_the_gradients_of_the_whole(shares):
+    found = []
+    for count in (1, shares):
+        trainer = build_trainer(qgt_data.load("tiny"), Settings())
+        batch = trainer.graphs[:9]
+        loss = trainer.backward(trainer.inputs.nodes, batch, move_angles=False, shares=count)
+        found.append([loss, *(p.grad for p in trainer.optimiser.parameters)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)

@@ -70,10 +70,25 @@ class _Correlate(torch.autograd.Function):
         return torch.as_tensor(np.sum(parts, axis=0), **ctx.like), None, None
 
 
-def _cells(array: Array, kept: int = 3) -> Array:
-    """All but the first axes fused into one opaque item, which numpy moves ten times faster."""
-    flat = np.ascontiguousarray(array).reshape(*array.shape[:kept], -1)
+def _cells(array: Array) -> Array:
+    """All but the first three axes as one opaque item, which numpy moves ten times faster."""
+    flat = np.ascontiguousarray(array).reshape(*array.shape[:3], -1)
     return flat.view(f"V{flat.shape[-1] * flat.itemsize}")[..., 0]
+
+
+def pairs_first(values: Array) -> Array:
+    """(heads, n, n, 3, 3) correlators as a contiguous (n, n, heads, 3, 3) array."""
+    moved = np.ascontiguousarray(_cells(values).transpose(1, 2, 0))
+    return moved.view(values.dtype).reshape(*moved.shape, 3, 3)
+
+
+def pad_pairs(blocks: Sequence[Array]) -> Tensor:
+    """Arrays of shape (n, n, ...), zero-padded to (graphs, N, N, ...)."""
+    padded = np.empty((len(blocks), *max(block.shape for block in blocks)), blocks[0].dtype)
+    for slot, block in zip(padded, blocks, strict=True):
+        n = len(block)
+        slot[:n, :n], slot[:n, n:], slot[n:] = block, 0, 0
+    return torch.from_numpy(padded)
 
 
 class _Pad(torch.autograd.Function):
@@ -82,12 +97,7 @@ class _Pad(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *blocks: Tensor) -> Tensor:
         ctx.shapes = [block.shape for block in blocks]
-        heads, size, _, *inner = max(ctx.shapes)
-        padded = torch.zeros(len(blocks), size, size, heads, *inner, dtype=blocks[0].dtype)
-        for slot, block in zip(_cells(padded.numpy(), 4), blocks, strict=True):
-            n = block.shape[1]
-            slot[:n, :n] = _cells(block.detach().numpy()).transpose(1, 2, 0)
-        return padded
+        return pad_pairs([pairs_first(block.detach().numpy()) for block in blocks])
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor, ...]:
@@ -97,12 +107,6 @@ class _Pad(torch.autograd.Function):
             _cells(part)[...] = _cells(slot)[: shape[1], : shape[1]].transpose(2, 0, 1)
             parts.append(torch.from_numpy(part))
         return tuple(parts)
-
-
-def pad_pairs(blocks: Sequence[Tensor]) -> Tensor:
-    """CPU tensors of shape (heads, n, n, ...), zero-padded to (graphs, N, N, heads, ...)."""
-    padded: Tensor = _Pad.apply(*blocks)
-    return padded
 
 
 @overload
@@ -184,7 +188,8 @@ class QuantumStates(nn.Module):
         """Zero-padded correlators of shape (graphs, N, N, heads, 3, 3)."""
         job = replace(self.job, seed=int(self.rng.integers(2**62)))
         values = _Correlate.apply(self.angles * self.angle_units, graphs, job)
-        return pad_pairs(values).to(self.angles)
+        padded: Tensor = _Pad.apply(*values)
+        return padded.to(self.angles)
 
     def check(self, graphs: Sequence[Graph]) -> None:
         """Raise the error that measuring these graphs would, without running anything."""

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,7 +70,7 @@ class Inputs:
     pairs: PairStore
     design: Array
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         return np.diff(self.nodes.starts)
 

@@ -76,8 +76,8 @@ class GatedBlock(nn.Module):
 
     def forward(self, nodes: Tensor, attention: Tensor) -> Tensor:
         own = self.norm(nodes)
-        values = self.values(own).unflatten(-1, (attention.shape[1], -1)).transpose(1, 2)
-        mixed = (attention @ values).transpose(1, 2).flatten(2)
+        values = self.values(own).unflatten(-1, (attention.shape[1], -1)).permute(2, 0, 1, 3)
+        mixed = (attention.transpose(0, 1) @ values).permute(1, 2, 0, 3).flatten(2)
         both = torch.cat([mixed, own], dim=-1)
         return nodes + self.out(silu(self.gate(both)) * self.signal(both))
 
@@ -134,15 +134,16 @@ class PairAttentionBody(MessagePassingBody):
 
     def attention(self, batch: Batch) -> list[Tensor]:
         weight = self.pair_hidden.weight @ self.whitening
-        hidden = nn.functional.linear(
-            batch.pairs, weight, self.pair_hidden.bias - weight @ self.centre
-        )
-        scores = self.pair_out(silu(hidden)).permute(0, 3, 1, 2)
+        bias = self.pair_hidden.bias - weight @ self.centre
+        hidden = silu(nn.functional.linear(batch.pairs.flatten(0, 2), weight, bias))
+        # Each map lies whole in memory, so that the blocks multiply by it without a copy.
+        scores = torch.addmm(self.pair_out.bias[:, None], self.pair_out.weight, hidden.T)
+        scores = scores.unflatten(1, batch.pairs.shape[:3])
         if self.softmax:
-            scores = normalise_scores(scores, batch.mask, softmax=True)
-        else:
-            scores = scores * (self.gain * _off_diagonal(batch.mask))[:, None]
-        return list(scores.chunk(len(self.blocks), dim=1))
+            scores = normalise_scores(scores.transpose(0, 1), batch.mask, softmax=True)
+            return list(scores.chunk(len(self.blocks), dim=1))
+        scores = scores * (self.gain * _off_diagonal(batch.mask))
+        return [maps.transpose(0, 1) for maps in scores.chunk(len(self.blocks))]
 
 
 class Readout(nn.Module):

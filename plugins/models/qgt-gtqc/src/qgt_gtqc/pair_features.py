@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from qgt_core import Array, Graph
 from qgt_core.resources import available_memory
-from qgt_gtqc.correlators import QuantumStates, pad_pairs
+from qgt_gtqc.correlators import QuantumStates, pad_pairs, pairs_first
 
 WALK_STEPS = 8
 RADII = np.linspace(0.8, 6.0, 27)
@@ -65,7 +64,7 @@ class PairStore:
         else:
             self.channels, self.remote = 9 * len(source.angles), source.remote
             self.keep_all = self.remote or source.job.shots is not None
-        self.kept: dict[int, Tensor] = {}
+        self.kept: dict[int, Array] = {}
         self.budget = min(_STORE_BYTES, available_memory() // 4)
         self.forget()
 
@@ -79,15 +78,14 @@ class PairStore:
         self.kept.clear()
         self.room = self.budget
 
-    def _compute(self, indices: Sequence[int]) -> list[Tensor]:
+    def _compute(self, indices: Sequence[int]) -> list[Array]:
         graphs = [self.graphs[k] for k in indices]
         if isinstance(self.source, str):
-            arrays = [CLASSICAL[self.source][0](graph)[None] for graph in graphs]
+            blocks = [CLASSICAL[self.source][0](graph) for graph in graphs]
         else:
             results = self.source.measure(graphs)
             self.methods.update((r.backend, r.method, r.precision) for r in results)
-            arrays = [result.values for result in results]
-        blocks = [torch.from_numpy(array) for array in arrays]
+            blocks = [pairs_first(result.values) for result in results]
         for index, block in zip(indices, blocks, strict=True):
             if self.keep_all or block.nbytes <= self.room:
                 self.kept[index] = block

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed
 
 from qgt_core import Array, InputError
 
@@ -49,7 +49,7 @@ def own_share(indices: Array) -> Array:
     return indices[rank() :: world_size()]
 
 
-def sum_gradients(parameters: Sequence[nn.Parameter]) -> None:
+def sum_gradients(parameters: Sequence[Tensor]) -> None:
     """Give every rank the gradient of the whole batch, in one exchange."""
     if world_size() == 1:
         return

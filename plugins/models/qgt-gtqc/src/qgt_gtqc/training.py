@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -25,6 +25,7 @@ from qgt_gtqc.node_inputs import NodeCoder, NodeTable
 from qgt_gtqc.optimiser import Optimiser
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.targets import CODERS, composition
+from qgt_gtqc.threads import cut_shares, share_count, torch_threads, useful_threads
 
 _FEWEST_GRAPHS_TO_SPLIT = 10
 
@@ -78,6 +79,7 @@ class Trainer:
     inputs: Inputs
     problem: Problem
     optimiser: Optimiser = field(init=False)
+    pool: ThreadPoolExecutor = field(init=False, default_factory=ThreadPoolExecutor)
 
     def __post_init__(self) -> None:
         self.optimiser = Optimiser(self.model, self.model.settings)
@@ -86,24 +88,44 @@ class Trainer:
         self.in_training = np.isin(np.arange(len(coded)), self.problem.split.train)
         self.graphs = self.problem.graphs(self.problem.split.train)
 
-    def backward(self, nodes: NodeTable, indices: Array, *, move_angles: bool) -> float:
+    def _differentiate(
+        self, nodes: NodeTable, share: Array, pairs: Tensor, count: int, moving: list[Tensor]
+    ) -> tuple[float, Sequence[Tensor]]:
+        """The summed loss on some graphs, and its gradients divided by ``count``."""
+        model, items = self.model, self.model.items(self.inputs, share)
+        outputs = model(collate(nodes, share, pairs, model.device))
+        losses = _losses(outputs, self.goals[items].to(model.device))
+        if model.description.per_node:
+            losses = losses[torch.from_numpy(self.in_training[items])]
+        total = losses.sum()
+        return total.item(), torch.autograd.grad(total / count, moving, materialize_grads=True)
+
+    def backward(
+        self, nodes: NodeTable, indices: Array, *, move_angles: bool, shares: int = 1
+    ) -> float:
         """Set the gradients of a batch's mean loss. Returns this rank's part of the summed loss."""
-        model, total = self.model, 0.0
-        if len(own := ranks.own_share(indices)):
-            pairs = self.inputs.pairs.batch(own, differentiable=move_angles)
-            outputs = model(collate(nodes, own, pairs, model.device))
-            items = model.items(self.inputs, own)
-            losses = _losses(outputs, self.goals[items].to(model.device))
-            if model.description.per_node:
-                losses = losses[torch.from_numpy(self.in_training[items])]
-            count = np.count_nonzero(self.in_training[model.items(self.inputs, indices)])
-            (losses.sum() / int(count)).backward()
-            total = float(losses.detach().sum())
-        angles = model.states and model.states.angles
-        ranks.sum_gradients(
-            [p for p in self.optimiser.parameters if move_angles or p is not angles]
-        )
-        return total
+        angles = self.model.states and self.model.states.angles
+        moving: list[Tensor] = [
+            p for p in self.optimiser.parameters if move_angles or p is not angles
+        ]
+        count = int(np.count_nonzero(self.in_training[self.model.items(self.inputs, indices)]))
+        parts = cut_shares(ranks.own_share(indices), self.inputs.sizes, shares)
+        others, outcomes = [], []
+        for share in parts:
+            pairs = self.inputs.pairs.batch(share, differentiable=move_angles)
+            if share is parts[-1]:
+                outcomes.append(self._differentiate(nodes, share, pairs, count, moving))
+            else:
+                others.append(
+                    self.pool.submit(self._differentiate, nodes, share, pairs, count, moving)
+                )
+        outcomes += [other.result() for other in others]
+        for _, gradients in outcomes:
+            for parameter, gradient in zip(moving, gradients, strict=True):
+                so_far = parameter.grad
+                parameter.grad = gradient.contiguous() if so_far is None else so_far + gradient
+        ranks.sum_gradients(moving)
+        return sum(total for total, _ in outcomes)
 
     def epoch(self, epoch: int) -> float:
         """One pass over the training graphs. Returns their mean loss."""
@@ -121,9 +143,12 @@ class Trainer:
         nodes = with_noise(inputs.nodes, settings.input_noise, rng)
         batches = shuffled_batches(self.graphs, inputs.sizes, settings.batch_size, rng)
         total = 0.0
-        with Progress("batches", len(batches)) as progress:
+        threads = useful_threads(inputs.sizes[self.graphs].sum() / len(batches), settings.width)
+        whole = move_angles or self.model.device.type != "cpu"
+        shares = 1 if whole else share_count(threads, len(self.graphs) / len(batches))
+        with torch_threads(threads // shares), Progress("batches", len(batches)) as progress:
             for k, indices in enumerate(batches):
-                total += self.backward(nodes, indices, move_angles=move_angles)
+                total += self.backward(nodes, indices, move_angles=move_angles, shares=shares)
                 self.optimiser.step((epoch + (k + 0.5) / len(batches)) / settings.epochs)
                 progress.advance()
         loss = sum(ranks.gather(total)) / len(self.problem.split.train)
@@ -168,16 +193,6 @@ class Trainer:
         return state
 
 
-@contextmanager
-def _torch_threads() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(min(before, thread_count()))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def build_trainer(
     data: Dataset,
     settings: Settings,
@@ -218,7 +233,7 @@ def train(data: Dataset, settings: Settings | None = None, **options: Any) -> Gr
             epoch is kept. The test part is scored once, after selection.
     """
     start, cpu_start = time.perf_counter(), time.process_time()
-    with _torch_threads():
+    with torch_threads(thread_count()):
         trainer = build_trainer(data, settings or Settings(), **options)
         model, split = trainer.model, trainer.problem.split
         hooks().qgt_run_started(model="gtqc", settings=asdict(model.settings))
