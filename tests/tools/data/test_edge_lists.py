@@ -32,6 +32,8 @@ def read(tmp_path):
         ",source,target,weight\n0,0,1,0.5\n1,1,2,1.25\n2,2,3,-2\n",
         "Ann Lee,Bob,0.5\nBob,<b>,1.25\n<b>,Zo\u00eb,-2\n",
         "0 1 {'weight': 0.5}\n1 2 {'weight': np.float64(1.25)}\n2 3 {'weight': -2}\n",
+        "0E+00,1,0.5\n1E+00,2,1.25\n2E+00,3,-2\n",
+        "# SNAP\nfrom\tto\tweight\n0\t1\t0.5\n1\t2\t1.25\n2\t3\t-2\n",
         "1001 2002 0.5\n2002 3003 1.25\n3003 999999999999 -2\n",
         "0.0e+00 1.0e+00 5.0e-01\n1.0e+00 2.0e+00 1.25e+00\n2.0e+00 3.0e+00 -2.0e+00\n",
     ],
@@ -74,6 +76,10 @@ def test_repeats_and_loops_are_reported(read):
         ('a,b\n"b,c\nc,d\n', "line 2: .* quotation"),
         ("from,to\n1,\n,2\n", "line 3: the source is empty"),
         ("0 1\n1 2\n2 3\n3 0\ntotal 4\n", "line 5"),
+        ("from,to\n0,1\n1,2\nend\n", "line 4"),
+        ("#DIV/0!,2\n2,3\n", "line 1: #DIV/0! is a spreadsheet's error"),
+        ("1,2\n#N/A,3\n", "line 2: #N/A"),
+        ("CCO\nCCN\n", "--smiles-column"),
         ("\n\n", "no graph"),
     ],
 )
@@ -86,6 +92,25 @@ def test_decimal_option_settles_a_comma(read):
     assert read("0;1;1,234\n", decimal="comma").graphs[0].weights == [1.234]
     assert read("0;1;1,234\n", decimal="point").graphs[0].weights == [1234]
     assert read("0;1;1.234,5\n", decimal="comma").graphs[0].weights == [1234.5]
+
+
+@pytest.mark.parametrize("cell", ["1.200,5", "1\xa0200,5", "1,200.5"])
+def test_thousands_marks_that_leave_no_doubt(read, cell):
+    assert read(f"0;1;{cell}\n1;2;3\n").graphs[0].weights.tolist() == [1200.5, 3]
+
+
+def test_a_node_that_looks_like_a_comment_is_reported(read):
+    assert "1 line(s) among the edges" in read("# Tags\nfrom,to\na,b\n#c,a\n").notes[0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_path_follows_the_rules(read, seed):
+    rng = np.random.default_rng(seed)
+    pairs = rng.integers(seed % 3, 9, (12, 2)) * (1, 1, 1, 1000)[seed % 4]
+    rows = [[u, v, (u + v) / 8][: 2 + seed % 2] for u, v in pairs]
+    text = "\n".join(" ,\t"[seed // 7].join(map(str, row)) for row in rows)
+    quick, ruled = read(text), read(text, decimal="point")
+    assert (quick.graphs, quick.notes) == (ruled.graphs, ruled.notes)
 
 
 def test_several_graphs_in_one_table(read, tmp_path):

@@ -53,8 +53,10 @@ def _oddities(dataset: Dataset) -> dict[str, int]:
 
 def _cost(nodes: Array) -> dict[str, Any]:
     qubits = (available_memory() // (_BYTES_PER_AMPLITUDE * _WORKING_STATES)).bit_length() - 1
+    pairs = sum(n * n for n in nodes.tolist())
     return {
-        "correlator_bytes": 72 * sum(n * n for n in nodes.tolist()),
+        "node_pairs": pairs,
+        "correlator_bytes": 72 * pairs,
         "gram_bytes": 8 * len(nodes) ** 2,
         "kernel_node_pairs": int(nodes.sum()) ** 2 // 2,
         "state_vector_max_nodes": qubits,

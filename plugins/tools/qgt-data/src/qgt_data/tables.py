@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 
 _SPACED_WITH_DECIMAL_COMMA = re.compile(r"[^\s,]+\s+[^\s,]+\s+[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3}(?!\d))")
+_BOTH_MARKS = re.compile(r"[-+]?[1-9]\d{0,2}((\.\d{3})+,|(,\d{3})+\.)\d+")
 _IDENTIFIER = re.compile(
     r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|folder|"
 )
@@ -52,7 +55,7 @@ def read_rows(file: File, lines: Iterable[str] | None = None) -> list[Row]:
         for record in reader:
             if reader.line_num > line and "".join(lines[line - 1 : reader.line_num]).count('"') % 2:
                 file.fail("a quotation mark is never closed.", line)
-            cells = [cell.strip() for cell in record]
+            cells = [unicodedata.normalize("NFC", cell).strip() for cell in record]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -88,7 +91,7 @@ def find_column(wanted: str, names: Iterable[str]) -> str | None:
     """The column of that name; failing that, the only one that differs in case or spacing."""
 
     def plain(name: str) -> str:
-        return re.sub(r"[\s_-]+", " ", name.strip().casefold())
+        return re.sub(r"[\s_-]+", "", name.casefold())
 
     names = list(names)
     close = [name for name in names if plain(name) == plain(wanted)]
@@ -116,6 +119,13 @@ def is_number(text: str) -> bool:
 def numbers(cells: Sequence[str], place: Callable[[int], str], decimal: str | None) -> Array:
     """A column as float64, with NaN for what is no number. Ambiguous commas are refused."""
     joined = "".join(cells)
+    if "\xa0" in joined or "\u202f" in joined:
+        cells = [_THOUSANDS_SPACE.sub("", cell) for cell in cells]
+    if decimal is None and "," in joined and "." in joined:
+        # 1.200,75 or 1,200.75 shows which mark is which.
+        both = [cell for cell in cells if _BOTH_MARKS.fullmatch(cell)]
+        marks = {"comma" if cell.rfind(",") > cell.rfind(".") else "point" for cell in both}
+        decimal = marks.pop() if len(marks) == 1 else None
     if decimal is None and "," in joined:
         commas = [
             k for k, cell in enumerate(cells) if "," in cell and is_number(cell.replace(".", ""))

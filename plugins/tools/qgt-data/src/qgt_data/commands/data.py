@@ -40,7 +40,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     ]
     yield "oddities", ", ".join(odd) or "none"
     cost = facts["cost"]
-    yield "correlators", f"{format_bytes(cost['correlator_bytes'])} for each set of angles"
+    size = format_bytes(cost["correlator_bytes"])
+    yield "correlators", f"{size} for each set of angles, {cost['node_pairs']:.2g} node pairs"
     too_large, most = cost["graphs_too_large_for_a_state_vector"], cost["state_vector_max_nodes"]
     reach = f"{too_large:,} graph(s) exceed" if too_large else "every graph is within"
     yield "state vectors", f"{reach} the {most} nodes that fit here; one Ising layer needs none"

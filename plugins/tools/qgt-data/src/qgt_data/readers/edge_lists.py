@@ -1,9 +1,10 @@
 """Edge lists: two nodes and an optional weight on each line. A lone node is an isolated one."""
 
+import io
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from qgt_core import Array, Graph
 from qgt_data.files import File
 from qgt_data.reading import Reading
 from qgt_data.records import Reader, Records
-from qgt_data.tables import Row, categories, columns_under, is_number, numbers, read_rows
+from qgt_data.tables import Row, categories, columns_under, is_number, number, numbers, read_rows
 
 _HEADINGS = {
     "source": r"(source|src|from|start)(_?node)?(_?id)?|(node|vertex|id)_?[1ai]",
@@ -21,15 +22,27 @@ _HEADINGS = {
     "graph": r"graph_?(id|name)?",
 }
 _NETWORKX_DATA = re.compile(r"\{(?:'weight': (?:np\.\w+\()?([^\s,)}]+)\)?)?\}\s*$")
-_WHOLE = re.compile(r"[0-9]{1,18}(\.0*)?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])(?!\w)")
+_PLAIN_TOP = re.compile(
+    r"(?:[#%].*\n)*+(?:(?P<header>[A-Za-z][\w, \t]*)\n)?"
+    r"(?P<edge>[0-9]+[, \t][0-9]+(?P<weight>[, \t][-+.0-9eE]+)?)$",
+    re.MULTILINE,
+)
 _MOST_TITLE_ROWS = 10
 
 
-def _data_lines(file: File) -> Iterator[str]:
-    for line in file.stream():
-        if line.lstrip(' \t"').startswith(("#", "%")):
+def _data_lines(file: File, records: Records) -> Iterator[str]:
+    """The lines without comments. Those among the data are counted, as they may be edges."""
+    started = False
+    for place, line in enumerate(file.stream(), 1):
+        if (text := line.lstrip(' \t"')).startswith(("#", "%")):
+            if error := _SPREADSHEET_ERROR.match(text):
+                file.fail(f"{error[0]} is a spreadsheet's error, not a node. Correct it.", place)
+            sentence = "Took {:,} line(s) among the edges as comments, as they start with # or %."
+            records.counts[sentence] += started
             yield "\n"
         else:
+            started = started or bool(text.strip())
             line = line.partition(" #")[0] if " # " in line else line
             yield _NETWORKX_DATA.sub(r"\1", line) if "{" in line else line
 
@@ -47,6 +60,19 @@ def _numbered(row: Row) -> bool:
     return all(map(is_number, row.cells[:2]))
 
 
+def _mostly_numbered(rows: Sequence[Row]) -> bool:
+    return 2 * sum(map(_numbered, rows[:1000])) > len(rows[:1000])
+
+
+def _refuse_strays(file: File, rows: Iterable[Row]) -> None:
+    for row in itertools.filterfalse(_numbered, rows):
+        file.fail(
+            f"{' '.join(row.cells)[:60]!r} stands among numbered nodes. Remove it, or, if it is "
+            "an edge between named nodes, add the header source,target.",
+            row.line,
+        )
+
+
 def _numbered_start(file: File, rows: list[Row], records: Records) -> int:
     """Where the data starts in a list of numbered nodes. Only titles may stand above it."""
     start = next(k for k, row in enumerate(rows) if _numbered(row))
@@ -54,19 +80,15 @@ def _numbered_start(file: File, rows: list[Row], records: Records) -> int:
         if len(row.cells) <= len(rows[start].cells) and any(map(is_number, row.cells[:2])):
             file.fail("is this an edge or a title? Start a title with #.", row.line)
         records.warn(f"Took {file.place(row.line)} as a title or header.")
-    for row in itertools.filterfalse(_numbered, rows[start:]):
-        file.fail(
-            f"{' '.join(row.cells)[:60]!r} stands among numbered nodes. Remove it, or, if nodes "
-            "have names, add the header source,target.",
-            row.line,
-        )
+    _refuse_strays(file, rows[start:])
     return start
 
 
 def _named_start(file: File, rows: list[Row], records: Records) -> int:
     """Where the data starts in a list of named nodes, whose first row could be a header."""
     first, pairs = rows[0].cells, [row.cells for row in rows[1:] if row.cells[1:]]
-    if pairs and all(not is_number(u) and is_number(v) for u, v, *_ in pairs):
+    table = pairs and all(not is_number(u) and is_number(v) for u, v, *_ in pairs)
+    if table or not (pairs or first[1:]):
         file.fail(
             "this does not look like an edge list. If it is one, add the header "
             "source,target. If it holds molecules, name their column with --smiles-column."
@@ -93,8 +115,10 @@ def _header(file: File, rows: list[Row], records: Records) -> tuple[list[str], i
                 file.fail("this header stands below some edges. Move it to the top.", row.line)
             if k:
                 records.warn(f"Took what is above the header of {file.place(row.line)} as a title.")
+            if _mostly_numbered(rows[k + 1 :]):
+                _refuse_strays(file, (row for row in rows[k + 1 :] if len(row.cells) == 1))
             return roles, k + 1
-    numbered = _numbered(rows[-1]) or 2 * sum(map(_numbered, rows[:1000])) > len(rows[:1000])
+    numbered = _numbered(rows[-1]) or _mostly_numbered(rows)
     start = (_numbered_start if numbered else _named_start)(file, rows, records)
     for row in rows[start:]:
         if len(row.cells) > 3:
@@ -106,25 +130,36 @@ def _header(file: File, rows: list[Row], records: Records) -> tuple[list[str], i
     return ["source", "target", "weight"], start
 
 
-def _node_numbers(names: Sequence[str], records: Records) -> dict[str, int]:
-    """Numbers from 0 or 1 keep their places. Other names are numbered as they appear."""
-    distinct = list(dict.fromkeys(names))
-    if not all(map(_WHOLE.fullmatch, distinct)):
-        if len({name.casefold() for name in distinct}) < len(distinct):
-            records.warn("Some node names differ only in letter case. They are separate nodes.")
-        if 2 * sum(map(is_number, distinct)) > len(distinct):
-            odd = next(name for name in distinct if not _WHOLE.fullmatch(name))
-            records.warn(f"Took node numbers as names, since {odd[:60]!r} is among them.")
-        return {name: k for k, name in enumerate(distinct)}
-    values = np.array([int(name.partition(".")[0]) for name in distinct])
+def _whole(name: str) -> int | None:
+    """The node number that is spelt 7, 7.0 or 7E+00."""
+    if name.isdecimal():
+        return int(name) if len(name) <= 18 else None
+    return int(value) if 0 <= (value := number(name)) < 2**53 and value.is_integer() else None
+
+
+def _ranks(values: Array, records: Records) -> Array:
+    """Numbers from 0 or 1 keep their places, unless most of those would be empty."""
     present, ranks = np.unique(values, return_inverse=True)
     if present[-1] > 2 * len(present) + 10:
         records.warn("Node numbers have wide gaps, so they were taken as names, in rising order.")
-    else:
-        ranks = values - min(present[0], 1)
-        sentence = "Took {:,} node number(s) that no line mentions as isolated nodes."
-        records.counts[sentence] += int(ranks.max()) + 1 - len(present)
-    return dict(zip(distinct, ranks.tolist(), strict=True))
+        return ranks
+    ranks = values - min(present[0], 1)
+    sentence = "Took {:,} node number(s) that no line mentions as isolated nodes."
+    records.counts[sentence] += int(ranks.max()) + 1 - len(present)
+    return ranks
+
+
+def _node_numbers(names: Sequence[str], records: Records) -> dict[str, int]:
+    """The index of each node. Names that are not all numbers are numbered as they appear."""
+    distinct = list(dict.fromkeys(names))
+    if None in (values := list(map(_whole, distinct))):
+        if len({name.casefold() for name in distinct}) < len(distinct):
+            records.warn("Some node names differ only in letter case. They are separate nodes.")
+        if 2 * sum(map(is_number, distinct)) > len(distinct):
+            odd = distinct[values.index(None)]
+            records.warn(f"Took node numbers as names, since {odd[:60]!r} is among them.")
+        return {name: k for k, name in enumerate(distinct)}
+    return dict(zip(distinct, _ranks(np.array(values), records).tolist(), strict=True))
 
 
 def _weights(file: File, cells: list[str], lines: list[int], reading: Reading) -> Array:
@@ -135,9 +170,39 @@ def _weights(file: File, cells: list[str], lines: list[int], reading: Reading) -
     return weights
 
 
-def _read(file: File, reading: Reading) -> Records:
+def _read_plain(file: File) -> Records | None:
+    """Bare numbers under comments or a header, at numpy's speed. None leaves it to the rules."""
+    text = file.stream().read()
+    if (top := _PLAIN_TOP.match(text)) is None or _SPREADSHEET_ERROR.search(top[0]):
+        return None
+    separator = "," if "," in top["edge"] else None
+    columns = [("ends", np.int64, 2), ("weight", float)][: 2 if top["weight"] else 1]
+    if top["header"] is not None:
+        roles = ["source", "target", "weight"][: 1 + len(columns)]
+        if _roles(top["header"].split(separator)) != roles:
+            return None
     records = Records()
-    if not (rows := read_rows(file, _data_lines(file))):
+    try:
+        lines = io.BytesIO(text[top.start("edge") :].encode("ascii"))
+        table = np.loadtxt(lines, columns, comments=None, delimiter=separator, ndmin=1)  # type: ignore[call-overload]
+        if table["ends"].min() < 0:
+            return None
+        pairs = _ranks(table["ends"].ravel(), records).reshape(-1, 2)
+        n, weights = int(pairs.max()) + 1, table["weight"] if top["weight"] else None
+        distinct = records.merge_edges(n, pairs, weights, str)
+    except ValueError:  # The rules find the line and say what is wrong with it.
+        return None
+    weights = None if weights is None else weights[distinct.rows]
+    graph = Graph.from_canonical(n, distinct.edges, weights=weights, name=file.path)
+    records.add(graph, file.place(text.count("\n", 0, top.start("edge")) + 1), {})
+    return records
+
+
+def _read(file: File, reading: Reading) -> Records:
+    if reading.decimal is None and (plain := _read_plain(file)) is not None:
+        return plain
+    records = Records()
+    if not (rows := read_rows(file, _data_lines(file, records))):
         return records
     roles, start = _header(file, rows, records)
     rows = rows[start:]
@@ -153,9 +218,8 @@ def _read(file: File, reading: Reading) -> Records:
             file.fail("the target is empty.", rows[k].line)
         members[name].append(k)
     joined = [k for k, target in enumerate(targets) if target]
-    records.counts["Took {:,} line(s) with one node as declaring that node."] += len(rows) - len(
-        joined
-    )
+    lone = len(rows) - len(joined)
+    records.counts["Took {:,} line(s) with one node as declaring that node."] += lone
     weights = labels = None
     if any(table.get("weight", ())):
         weights = np.zeros(len(rows))
@@ -164,12 +228,11 @@ def _read(file: File, reading: Reading) -> Records:
     if any(table.get("label", ())):
         labels = categories([cell if targets[k] else "0" for k, cell in enumerate(table["label"])])
     for name, own in members.items():
-        number = _node_numbers(
-            [end for k in own for end in (sources[k], targets[k]) if end], records
-        )
+        names = [end for k in own for end in (sources[k], targets[k]) if end]
+        index = _node_numbers(names, records)
         listed = np.array([k for k in own if targets[k]], dtype=int)
-        ends = [number[end] for k in listed.tolist() for end in (sources[k], targets[k])]
-        n = max(number.values()) + 1
+        ends = [index[end] for k in listed.tolist() for end in (sources[k], targets[k])]
+        n = max(index.values()) + 1
         distinct = records.merge_edges(
             n,
             np.array(ends, dtype=np.int64).reshape(-1, 2),
