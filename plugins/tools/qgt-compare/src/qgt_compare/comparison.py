@@ -14,6 +14,7 @@ from qgt_compare.scores import METRICS, paired_interval
 from qgt_core import Array, CapabilityError, InputError, PluginError, Progress, registry
 from qgt_core.cache import Arrays, content_key, current_cache, source_hash
 from qgt_core.executors import resumable_map
+from qgt_core.storage import package_versions
 from qgt_data import Dataset, k_folds
 
 LEVEL = 0.95
@@ -113,6 +114,8 @@ def _models(names: Sequence[str] | None, result: Comparison) -> dict[str, Any]:
     """The classes to run. A model that was asked for by name must load."""
     _ = registry.listeners  # They may register models.
     models, task = {}, result.dataset.task
+    if not names and "gtqc" not in registry.names("model"):
+        result.skipped["gtqc or its two controls"] = 'Run pip install ".[gtqc]" in the qgt folder.'
     for name in names or registry.names("model"):
         try:
             model = registry.load("model", name)
@@ -242,7 +245,8 @@ def compare(
         for name in classes
         for k, (train, test) in enumerate(cuts)
     ]
-    job = (dataset.content_hash, dataset.task, source_hash(run_fit), source_hash(content_key))
+    code = [source_hash(part) for part in (run_fit, content_key, k_folds)]
+    job = content_key(dataset.content_hash, dataset.task, code, package_versions())
     sources = {name: source_hash(model) for name, model in classes.items()}
     keys = [sources[fit.model] and content_key(job, sources[fit.model], fit) for fit in fits]
     run = partial(run_fit, dataset.graphs, y, str(dataset.task))

@@ -45,7 +45,8 @@ def _colours(graphs: Sequence[Graph]) -> Iterator[Array]:
     sizes = [graph.n for graph in graphs]
     starts = np.cumsum(sizes) - sizes
     i, j = np.concatenate([g.edges + start for g, start in zip(graphs, starts, strict=True)]).T
-    bonds = _hashed([g.edge_labels for g in graphs], [len(g.edges) for g in graphs])
+    # Mixed once more, or node label 0 over edge label 1 would equal node label 1 over edge label 0.
+    bonds = _mix(_hashed([g.edge_labels for g in graphs], [len(g.edges) for g in graphs]))
     colours = _hashed([graph.node_labels for graph in graphs], sizes)
     while True:
         yield colours
