@@ -12,8 +12,8 @@ from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, lis
 from qgt_core.cache import using_cache
 from qgt_data import Dataset
 from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, checkpoints, train
-from qgt_gtqc.training import build_trainer
 from qgt_gtqc.settings import PRESETS, PYG_PRESETS
+from qgt_gtqc.training import build_trainer
 from support import ROOT, qgt, qgt_error, qgt_json, random_graph
 
 SMALL = Settings(width=16, layers=2, heads=2, epochs=3)

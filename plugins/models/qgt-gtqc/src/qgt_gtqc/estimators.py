@@ -82,7 +82,7 @@ class GTQCRegressor(RegressorMixin, _Estimator):
 
 
 class QuantumModel:
-    """The ``gtqc`` row of ``qgt compare``."""
+    """A graph transformer whose attention comes from the correlators of quantum graph states."""
 
     quantum: ClassVar[bool] = True
     preset: ClassVar[str] = "default"
@@ -104,14 +104,14 @@ class QuantumModel:
 
 
 class ClassicalPairsModel(QuantumModel):
-    """The same network, with random walks or distances in place of correlators."""
+    """GTQC's network, with random walks or distances in place of correlators."""
 
     quantum = False
     preset = "classical"
 
 
 class MessagePassingModel(QuantumModel):
-    """The same blocks, mixing neighbours only."""
+    """GTQC's layers, mixing neighbours only."""
 
     quantum = False
     preset = "mpnn"

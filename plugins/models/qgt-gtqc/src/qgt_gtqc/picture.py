@@ -73,4 +73,4 @@ def draw_attention(model: GraphModel, examples: Sequence[tuple[str, Graph]], pat
         bottom.set_xlabel("to node")
     panels[1, 0].set_ylabel("from node")
     figure.colorbar(image, ax=panels, label="attention", fraction=0.03, shrink=0.8)
-    figure.savefig(path, dpi=100)
+    figure.savefig(path, dpi=100, bbox_inches="tight")
