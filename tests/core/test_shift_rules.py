@@ -5,9 +5,11 @@ from qgt_core import (
     Capabilities,
     CapabilityError,
     Correlators,
+    Evolve,
     Expectation,
     Gate,
     Graph,
+    Mixer,
     Param,
     PauliSum,
     Probabilities,
@@ -19,8 +21,9 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
+from qgt_core.shift_ranges import confined_rule
 from qgt_core.shift_rules import Spectrum, shift_rule
-from support import golden, golden_graph, random_graph
+from support import finite_difference, golden, golden_graph, random_graph
 
 
 class ValuesOnly(StateEvolver):
@@ -126,6 +129,38 @@ def test_refused_shifts_name_the_way_out():
     programs = graph_programs([random_graph(3, 1)], [0.01, 0.01, 0.01])
     with pytest.raises(CapabilityError, match=r"Times must be positive.*frozen"):
         gradients(programs, Correlators(), [np.ones((3, 3, 3, 3))], backend=Forward())
+
+
+@pytest.mark.parametrize("shots", [10, 1000, 10**6])
+@pytest.mark.parametrize(("low", "high"), [(0, 1.4), (-0.05, 1.4), (-0.3, 0.1), (-2, 0.4)])
+def test_a_confined_rule_keeps_its_range_and_a_bias_below_its_noise(low, high, shots):
+    shifts, weights = confined_rule(5.0, low, high, 8, shots)
+    assert low - 1e-12 <= shifts.min() < shifts.max() <= high + 1e-12
+    for frequency, phase in np.random.default_rng(0).uniform(0, [5, 7], (50, 2)):
+        bias = weights @ np.sin(frequency * shifts + phase) - frequency * np.cos(phase)
+        assert abs(bias) <= 1.01 * np.linalg.norm(weights) / np.sqrt(shots)
+
+
+def test_sampled_shifts_stay_within_what_a_device_accepts():
+    class Bounded(ValuesOnly):
+        def check(self, program, observable, shots):
+            if program.rows[:, 1].min() < 0.15 or np.abs(program.rows[:, 0]).max() > 1:
+                raise CapabilityError("Out of range.")
+
+    graph, sweep = random_graph(3, 1), [[0.5, 0.16, 0.3], [-0.9, 0.6, 0.1]]
+    weights = np.random.default_rng(0).normal(size=(2, 3, 3, 3, 3)) / 5
+    job = graph_programs([graph], sweep), Correlators(), [weights]
+    (got,) = gradients(*job, backend=Bounded(), shots=20_000, seed=0)
+    wanted = finite_difference(
+        lambda angles: (weights * correlations(graph, angles, backend="numpy")).sum(), sweep
+    )
+    assert np.abs(wanted[:, :2]).max() > 1.5
+    np.testing.assert_allclose(got, wanted, atol=0.4)
+
+
+def test_a_last_mixer_that_shares_its_angle_is_shifted():
+    steps = [Gate("rzz", (0, 1), 0.4), Gate("ry", (0,), Param(0)), Evolve(Mixer(2), Param(0))]
+    assert_equals_adjoint(Program(2, steps, [0.3]), Correlators())
 
 
 def test_sampled_gradients_alone_fit_the_angles():

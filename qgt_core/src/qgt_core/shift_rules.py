@@ -8,7 +8,7 @@ parameters move, so a backend sees nothing but longer sweeps of the programs tha
 import copy
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +17,16 @@ from qgt_core.errors import CapabilityError, QgtError
 from qgt_core.evolver import StateEvolver
 from qgt_core.gate_evolver import GateEvolver
 from qgt_core.graph import Array
-from qgt_core.hamiltonians import GraphHamiltonian
+from qgt_core.hamiltonians import GraphHamiltonian, Mixer
 from qgt_core.observables import Correlators, Observable
 from qgt_core.product_formulas import HOP, commuting_groups
 from qgt_core.program import LayeredProgram, Program, checked_parameters
 from qgt_core.resources import require_memory
+from qgt_core.shift_ranges import confined_rule, furthest
 from qgt_core.steps import Evolve, Gate, Param, Pulse
 
 _ACCURACY = {"double": 1e-13, "single": 1e-7}
+_LEAST_CONFINED_SHIFTS = 6
 _MIXER_TURN = np.array([[0.0, 0, 0], [0, 0, -2], [0, 2, 0]])
 
 
@@ -124,55 +126,111 @@ def spectra(program: Program, observable: Observable) -> list[Spectrum]:
     return found
 
 
+def _ends_in_a_mixer(program: Program) -> bool:
+    """Whether the last parameter is the angle of a last step exp(-i theta sum X), and no more."""
+    last = program.parameters.shape[-1] - 1
+    if not program.steps or program.steps[-1] != Evolve(Mixer(program.n_qubits), Param(last)):
+        return False
+    angles = [step.angle for step in program.steps[:-1] if isinstance(step, Gate | Evolve)]
+    for pulse in (step for step in program.steps if isinstance(step, Pulse)):
+        angles += [end for _, *ends in pulse.ramps for end in ends]
+    return not any(isinstance(angle, Param) and angle.index == last for angle in angles)
+
+
 class _Plan:
-    """The sweep that one program's gradient needs, and the way back from its values."""
+    """The sweep that one program's gradient needs, and the way back from its values.
+
+    ``rules[row, index]`` holds the signed shifts of that parameter, and their weights.
+    """
 
     def __init__(
         self,
+        backend: StateEvolver,
         program: Program,
         observable: Observable,
-        noisy: bool,
         shots: int | None,
         precision: str,
     ) -> None:
-        layered = isinstance(program, LayeredProgram)
-        self.program, size = program, program.parameters.shape[-1]
-        rules = [shift_rule(s, shots, precision) for s in spectra(program, observable)]
+        self.backend, self.program, self.observable = backend, program, observable
+        self.shots, self.spectra = shots, spectra(program, observable)
         # The last mixer only rotates each 3 x 3 block, so the values give its derivative.
-        self.rotates = layered and isinstance(observable, Correlators) and not noisy
-        if self.rotates:
-            rules.pop()
+        noisy_gates = backend.capabilities.noisy and "gate" in backend.capabilities.steps
+        self.rotates = (
+            isinstance(observable, Correlators) and not noisy_gates and _ends_in_a_mixer(program)
+        )
+        shifted = self.spectra[:-1] if self.rotates else self.spectra
         signed = [
-            (index, sign * shift, sign * weight)
-            for index, rule in enumerate(rules)
-            for shift, weight in zip(*rule, strict=True)
-            for sign in (1, -1)
+            (np.kron(shifts, [1, -1]), np.kron(weights, [1, -1]))
+            for shifts, weights in (shift_rule(spectrum, shots, precision) for spectrum in shifted)
         ]
-        self.indices, shifts, self.weights = np.reshape(signed, (-1, 3)).T
-        self.indices = self.indices.astype(int)
-        self.moves = len(signed) + (self.rotates or not signed)
+        moves = 1 + sum(len(shifts) for shifts, _ in signed)
+        values = math.prod(observable.shape(program.n_qubits))
         require_memory(
-            8 * len(program.rows) * self.moves * (size + self._value_size(observable)),
+            8 * len(program.rows) * moves * (len(self.spectra) + values),
             f"The shift-rule gradient of {program}",
             "Use fewer rows of parameters at a time, or a backend with gradients of its own.",
         )
-        rows = np.repeat(program.rows[:, None], self.moves, axis=1)
-        rows[:, np.arange(len(signed)), self.indices] += shifts
-        self.sweep = copy.copy(program)
-        self.sweep.parameters = checked_parameters("parameters", np.concatenate(list(rows)))
+        self.rules = {
+            (row, index): rule
+            for row in range(len(program.rows))
+            for index, rule in enumerate(signed)
+            if len(rule[0])
+        }
 
-    def _value_size(self, observable: Observable) -> int:
-        return math.prod(observable.shape(self.program.n_qubits))
+    def _moved(self, row: int, index: int, shifts: Array) -> Array:
+        moved = np.repeat(self.program.rows[row][None], len(shifts), axis=0)
+        moved[:, index] += shifts
+        return moved
+
+    def _checked(self, rows: Array) -> Program:
+        program = copy.copy(self.program)
+        program.parameters = checked_parameters("parameters", rows)
+        self.backend.check(program, self.observable, self.shots)
+        return program
+
+    def _accepts(self, row: int, index: int, shift: float) -> bool:
+        try:
+            self._checked(self._moved(row, index, np.array([shift])))
+        except CapabilityError:
+            return False
+        return True
+
+    def _confine(self, shots: int) -> None:
+        """Refit each rule that reaches past the angles which the backend accepts."""
+        for (row, index), (shifts, _) in self.rules.items():
+            accepts, reach = partial(self._accepts, row, index), shifts.max()
+            low, high = furthest(accepts, -reach), furthest(accepts, reach)
+            if high - low < 2 * reach:
+                count = max(len(shifts), _LEAST_CONFINED_SHIFTS)
+                rule = confined_rule(self.spectra[index].highest, low, high, count, shots)
+                if len(rule[0]):
+                    self.rules[row, index] = rule
+
+    def _sweep(self) -> Program:
+        """Every shifted row; then the program's own rows, if they are needed or nothing else is."""
+        rows = [self._moved(*place, shifts) for place, (shifts, _) in self.rules.items()]
+        own = [self.program.rows] if self.rotates or not rows else []
+        return self._checked(np.concatenate(rows + own))
+
+    def sweep(self) -> Program:
+        """The program to run, which the backend has accepted."""
+        try:
+            return self._sweep()
+        except CapabilityError:
+            if self.shots is None:
+                raise
+        self._confine(self.shots)
+        return self._sweep()
 
     def gradient(self, values: Array, cotangent: Array) -> Array:
         rows = len(self.program.rows)
-        values = values.astype(float, copy=False).reshape(rows, self.moves, -1)
-        cotangent = cotangent.reshape(rows, -1)
-        sums = np.einsum("rmv,rv->rm", values[:, : len(self.weights)], cotangent)
-        gradient = np.zeros(self.program.rows.shape)
-        np.add.at(gradient.T, self.indices, (sums * self.weights).T)
+        values = values.astype(float, copy=False).reshape(len(values), -1)
+        cotangent, gradient = cotangent.reshape(rows, -1), np.zeros(self.program.rows.shape)
+        for (row, index), (_, weights) in self.rules.items():
+            gradient[row, index] = weights @ (values[: len(weights)] @ cotangent[row])
+            values = values[len(weights) :]
         if self.rotates:
-            blocks = values[:, -1].reshape(rows, -1, 3, 3)
+            blocks = values.reshape(rows, -1, 3, 3)
             turned = _MIXER_TURN @ blocks + blocks @ _MIXER_TURN.T
             gradient[:, -1] = (turned.reshape(rows, -1) * cotangent).sum(axis=1)
         return gradient.reshape(self.program.parameters.shape)
@@ -189,21 +247,19 @@ def shift_gradients(
     precision: str,
 ) -> list[Array]:
     """For each program, the gradient of sum(cotangent * values), from one batch on the backend."""
-    plans = [
-        _Plan(program, observable, backend.capabilities.noisy, shots, precision)
-        for program, observable in zip(programs, observables, strict=True)
-    ]
     if shots is None and precision == "double" and isinstance(backend, GateEvolver):
         backend = backend.for_gradients()
-    for plan, observable in zip(plans, observables, strict=True):
-        try:
-            backend.check(plan.sweep, observable, shots)
-        except QgtError as error:
-            raise CapabilityError(
-                f"The shift rule needs angles that the backend refuses. {error} Or keep the "
-                "angles frozen, or train them on a simulator."
-            ) from error
-    sweeps = [plan.sweep for plan in plans]
+    plans = [
+        _Plan(backend, program, observable, shots, precision)
+        for program, observable in zip(programs, observables, strict=True)
+    ]
+    try:
+        sweeps = [plan.sweep() for plan in plans]
+    except QgtError as error:
+        raise CapabilityError(
+            f"The shift rule needs angles that the backend refuses. {error} Or keep the "
+            "angles frozen, or train them on a simulator."
+        ) from error
     results = backend.run(sweeps, observables, shots=shots, seed=seed, precision=precision)
     return [
         plan.gradient(result.values, cotangent)
