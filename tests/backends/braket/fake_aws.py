@@ -12,7 +12,7 @@ import socket
 import sys
 import time
 from collections import Counter
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
@@ -20,6 +20,7 @@ import botocore.handlers
 import numpy as np
 import pytest
 from botocore.awsrequest import AWSResponse
+from botocore.loaders import JSONFileLoader
 from braket.device_schema.quera import quera_ahs_paradigm_properties_v1 as quera
 from braket.devices import LocalSimulator
 from braket.ir.openqasm import Program
@@ -37,6 +38,10 @@ CREDENTIALS = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_MAX_ATTEMPTS": "1",  # So that every retry seen here is qgt's or the SDK's.
 }
+
+
+# Every new session would parse the services' descriptions again, which is most of a test's time.
+_load_once = cache(JSONFileLoader().load_file)
 
 
 def _schema(name, **fields):
@@ -155,6 +160,7 @@ class FakeAws:
             patch.setenv(name, value)
         patch.setattr(socket.socket, "connect", blocked)
         patch.setattr(socket, "getaddrinfo", blocked)
+        patch.setattr(JSONFileLoader, "load_file", staticmethod(_load_once))
         patch.setattr(time, "sleep", lambda seconds: None)
         handlers = [*botocore.handlers.BUILTIN_HANDLERS, ("before-send", self.answer)]
         patch.setattr(botocore.handlers, "BUILTIN_HANDLERS", handlers)

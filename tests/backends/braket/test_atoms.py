@@ -31,6 +31,8 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
+from qgt_core.conformance import assert_conforms
+from qgt_core.states import basis_bits
 from support import finite_difference
 
 PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -39,6 +41,11 @@ PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 def experiment(graph, angles, hamiltonian="rydberg", **options):
     (program,) = graph_programs([graph], angles, hamiltonian)
     return AtomEvolver(**options).experiments(program)[0]
+
+
+def test_conforms():
+    """Part of the kit. `qgt check-backend braket-ahs` runs all of it, in 20 seconds."""
+    assert_conforms("braket-ahs", ["one-edge", "relabelling", "shots"])
 
 
 def test_two_atoms_against_an_ode_solver():
@@ -72,6 +79,26 @@ def test_gradients_of_a_sweep_equal_finite_differences():
     np.testing.assert_allclose(gradient, expected, atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
+def test_a_sampled_gradient_keeps_within_the_devices_limits():
+    """Shifts to both sides of so short a time would be negative."""
+
+    class Integrated(AtomEvolver):  # Ten times quicker than Braket's simulator.
+        def sample(self, schedules, shots, seed=None):
+            programs, rng = [s.fitted().program() for s in schedules], np.random.default_rng(seed)
+            results = execute(programs, Probabilities((0, 1)), backend="numpy")
+            chances = [result.values / result.values.sum() for result in results]
+            return [basis_bits(rng.choice(4, shots, p=p), 2) for p in chances]
+
+    weights = np.zeros((2, 2, 3, 3))
+    weights[0, 1] = [[0, 0, 1], [0, 0, 0], [1, 0, 0]]
+    job = graph_programs([PAIR], [0.55, 0.25, 0.1], "rydberg"), Correlators(), [weights]
+    (got,) = gradients(*job, backend=Integrated(), shots=20_000, seed=0)
+    (wanted,) = gradients(*job, backend="numpy")
+    assert abs(wanted[1]) > 1.5
+    np.testing.assert_allclose(got, wanted, atol=0.3)
+
+
 def test_the_simulator_agrees_with_our_integration_of_the_same_pulses():
     angles = [0.55, 0.6, -1.2, 0.3, 0.4]
     result = measure("braket-ahs", PATH_AND_ONE, angles, shots=10_000)
@@ -81,6 +108,18 @@ def test_the_simulator_agrees_with_our_integration_of_the_same_pulses():
     assert error < 0.005
     assert 0.005 < result.errors.max() < 0.015
     assert "XY-YX" in json.loads(json.dumps(result.details))["unavailable"]
+
+
+def test_bystanders_leave_the_other_atoms_alone():
+    graph = chain(8)
+    schedule = experiment(graph, [0.7, 0.2, 0]).schedules[1]
+    (bits,) = AtomEvolver().sample([schedule], 2000, seed=0)
+    (exact,) = execute([schedule.program()], Correlators(), backend="numpy")
+    spins = 1.0 - 2.0 * bits
+    np.testing.assert_allclose(
+        spins.T @ spins / 2000, exact.values[..., 2, 2], atol=4.5 / 2000**0.5
+    )
+    assert abs(spins[:1000].mean() - spins[1000:].mean()) < 0.1  # The shots are not sorted.
 
 
 def test_a_sweep_is_seeded_and_leaves_the_global_generator_alone():

@@ -14,6 +14,7 @@ from qgt_core import (
     execute,
     get_backend,
 )
+from qgt_core.conformance import assert_conforms
 from qgt_core.operations import Circuit, Operation
 from qgt_core.states import apply_matrix
 from support import golden, golden_graph
@@ -46,6 +47,11 @@ def by_matrices(circuit):
 def test_golden(case):
     values = correlations(golden_graph(case), case["angles"], case["hamiltonian"], backend="braket")
     np.testing.assert_allclose(values, case["correlators"], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_conforms(noise):
+    assert_conforms(get_backend("braket", noise=noise))
 
 
 def assert_same_state(state, circuit):

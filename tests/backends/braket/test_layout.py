@@ -77,4 +77,4 @@ def test_preview():
     facts = qgt_json("braket", "preview", "0-1, 1-2:0.5", "--nodes", 4, "--shots", 1500)
     assert (facts["tasks"], facts["shots"], facts["usd"]) == (12, 9000, 12 * 0.3 + 90)
     assert len(facts["layout"]["sites_um"]) == 4
-    assert "is no edge" in qgt_error("braket", "preview", "graphs.csv")
+    assert "is not an edge" in qgt_error("braket", "preview", "graphs.csv")

@@ -1,9 +1,12 @@
 import copy
 import json
 import pickle
+import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -17,12 +20,13 @@ from backends.braket.atom_cases import (
     measure,
     symmetric,
 )
-from backends.braket.fake_aws import AQUILA, QPU, SV1, FakeAws
+from backends.braket.fake_aws import AQUILA, QPU, SV1
 
 from qgt_braket import BudgetError, DeviceError
 from qgt_braket.limits import Limits
 from qgt_core import (
     CapabilityError,
+    Correlators,
     Gate,
     InputError,
     Probabilities,
@@ -31,15 +35,12 @@ from qgt_core import (
     correlations,
     execute,
     get_backend,
+    gradients,
+    graph_programs,
 )
 from support import qgt, qgt_error
 
 JOB = 7.8  # USD for one state: six tasks of 100 shots, each 0.30 + 100 x 0.01.
-
-
-@pytest.fixture(autouse=True)
-def aws(tmp_path, monkeypatch):
-    return FakeAws(tmp_path / "aws", monkeypatch)
 
 
 @pytest.fixture
@@ -147,6 +148,54 @@ def test_a_failed_task_is_an_error_until_a_retry_is_asked_for(aws, device, statu
     assert (len(aws.tasks), aws.calls["GetObject"]) == (7, 6)
 
 
+def test_gtqc_is_priced_whole_and_resumes_on_one_budget(aws, tmp_path):
+    pytest.importorskip("qgt_gtqc")
+    train = [
+        *("gtqc", "train", "tiny", "--max-nodes", 3, "--limit", 4, "--validation", 0, "--test", 0),
+        *("--heads", 1, "--epochs", 2, "--hamiltonian", "rydberg", "--shots", 100),
+        *("--backend", "braket-ahs", "-O", "device=aquila", "-O", f"ledger={tmp_path / 'ledger'}"),
+        *("--out", tmp_path / "run"),
+    ]
+    tasks, budget = re.search(r"(\d+) new tasks.*(budget=[\d.]+)", qgt_error(*train)).groups()
+    aws.errors["GetQuantumTask"] = ["InternalServiceException"]
+    assert "run the same job again" in qgt_error(*train, "-O", budget)
+    assert qgt(*train, "-O", budget).exit_code == 0
+    assert len(aws.tasks) == int(tasks) > 6
+    assert "budget" not in (tmp_path / "run/run.json").read_text().replace(str(tmp_path), "")
+
+
+@pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
+def test_a_gradient_is_priced_whole(aws, device):
+    """Six shifts each of theta_0 and t, and the state itself, along six axes."""
+    job = graph_programs([PAIR], [0.55, 0.25, 0.3], "rydberg"), Correlators()
+    with pytest.raises(BudgetError, match="78 new tasks"):
+        gradients(*job, [np.ones((2, 2, 3, 3))], backend=device(budget=JOB), shots=1000, seed=0)
+    assert not aws.tasks
+
+
+def test_a_task_keeps_its_identity_whatever_the_type_of_its_numbers(aws, device):
+    measure(device(budget=JOB), shots=np.int64(100), seed=np.int64(0))
+    measure(device(), shots=100, seed=0)
+    assert len(aws.tasks) == 6
+
+
+def test_task_price_cannot_hide_the_fee_for_a_task(device):
+    with pytest.raises(BudgetError, match=r"USD 7\.80"):
+        measure(device(budget=6, task_price=0))
+
+
+def test_two_runs_cannot_both_spend_one_budget(aws, device):
+    def spend(seed):
+        with suppress(BudgetError):
+            return device(budget=JOB).sample(schedules, 100, seed)
+
+    schedules = device().experiments(graph_programs([PAIR], ANGLES, "rydberg")[0])[0].schedules
+    with ThreadPoolExecutor(2) as pool:  # Each has its own handle on the ledger's lock.
+        outcomes = list(pool.map(spend, (1, 2)))
+    assert outcomes.count(None) == 1
+    assert len(aws.tasks) == 6
+
+
 def test_throttling_is_waited_out(aws, device):
     operations = ("GetDevice", "CreateQuantumTask", "GetQuantumTask")
     aws.errors = {operation: ["ThrottlingException"] * 5 for operation in operations}
@@ -192,6 +241,12 @@ def test_defective_shots_are_dropped_and_counted(aws, device):
 def test_a_task_without_a_sound_shot_is_a_failure(aws, device):
     aws.spoil = lambda result, number: number == 4 and result.pop("measurements")
     with pytest.raises(DeviceError, match=r"task/4 \(every shot was defective"):
+        measure(device(budget=JOB))
+
+
+def test_an_unreadable_result_is_one_message(aws, device):
+    aws.spoil = lambda result, number: result.pop("taskMetadata")
+    with pytest.raises(DeviceError, match=r"cannot read the result of .*task/0"):
         measure(device(budget=JOB))
 
 
@@ -244,7 +299,18 @@ def test_a_device_that_bills_by_time_needs_an_allowance_and_books_its_minutes(de
         return execute(*job, backend=device(SV1, **options), shots=10, seed=seed)[0].values
 
     with pytest.raises(BudgetError, match=r"USD 0\.075 a minute.*task_price"):
-        run(0, budget=100)
+        run(0, budget=100, task_price=0)
     np.testing.assert_array_equal(run(0, budget=0.1, task_price=0.01), [0, 1])
     with pytest.raises(BudgetError, match=r"USD 0\.15 spent"):
         run(1, budget=0.1, task_price=0.01)
+
+
+def test_an_allowance_that_is_too_small_overruns_by_one_task_at_most(aws, device):
+    def run(budget):
+        return measure(device(SV1, budget=budget, task_price=0.01), hamiltonian="ising")
+
+    with pytest.raises(BudgetError, match=r"USD 0\.30 spent. The rest were not submitted"):
+        run(0.2)
+    assert len(aws.tasks) == 2  # Each is billed two minutes, or USD 0.15.
+    assert_within_sampling_error(run(2), correlations(PAIR, ANGLES, backend="numpy"), 0.05)
+    assert len(aws.tasks) == 9

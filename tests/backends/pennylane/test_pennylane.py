@@ -95,7 +95,7 @@ def test_the_native_tape_runs_in_pennylane():
     assert "IsingZZ(1.4000)" in drawn["circuit"]
 
 
-def test_an_outside_device_needs_a_budget(outside_device):
+def test_an_outside_device_needs_a_budget(outside_device, capsys):
     def run(backend):
         return correlations(EDGE, [0.3, 0.7, 0.2], backend=backend, shots=100)
 
@@ -108,6 +108,7 @@ def test_an_outside_device_needs_a_budget(outside_device):
         run(copy.deepcopy(funded))
     assert not outside_device
     run(funded)
+    assert "9 circuits and 900 shots" in capsys.readouterr().err
     with pytest.raises(CapabilityError, match="100 shots of the budget"):
         run(funded)
     assert len(outside_device) == 9

@@ -31,7 +31,7 @@ def parse_edges(text: str, nodes: int | None) -> Graph:
         weights.append(float(match[3] or 1))
     n = nodes or 1 + max(map(max, edges), default=0)
     if n > _MAX_NODES:
-        raise InputError(f"A printed circuit may have {_MAX_NODES} nodes; this one has {n}.")
+        raise InputError(f"A typed graph may have {_MAX_NODES} nodes; this one has {n}.")
     return Graph.from_edges(n, edges, weights if ":" in text else None)
 
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from qgt_braket.experiment import ERROR_ATOMS, Experiment
-from qgt_braket.layout import SPACING, checked_spacing, distances, lay_out
-from qgt_braket.limits import AQUILA, C6, Limits
+from qgt_braket.layout import SPACING, checked_spacing, lay_out
+from qgt_braket.limits import AQUILA, Limits
 from qgt_braket.readout import AXES, estimate, sound_shots
 from qgt_braket.remote import TASK_PRICE, Job, PaidDevice, split_shots
 from qgt_braket.rydberg import RydbergProgram
 from qgt_braket.schedule import Schedule
+from qgt_braket.simulator import LOCAL_ATOMS, simulate
 from qgt_core import (
     Array,
     Capabilities,
@@ -33,35 +34,15 @@ from qgt_core import (
     StateEvolver,
 )
 from qgt_core.resources import require_memory
+from qgt_core.storage import to_json
 
 AQUILA_ARN = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
-LOCAL_ATOMS = 16
 _AQUILA_SHOTS, _AQUILA_SHOT_PRICE = 1000, 0.01
 _BYTES_PER_SHOT = 2000  # The SDK makes several objects of each.
 _UNAVAILABLE = (
     "XY-YX, XZ-ZX and YZ-ZY cannot be measured with global pulses. Each block holds its "
     "symmetric part, (C + C^T) / 2."
 )
-
-
-def simulate(schedule: Schedule, shots: int, seed: int) -> Array:
-    """The (shots, n) bits from Braket's local simulator, sorted by outcome."""
-    from braket.devices import LocalSimulator
-
-    # The simulator holds the fields constant over each step. That costs about 30 step^2 in a
-    # probability, which is kept to a tenth of the standard error.
-    rates = (C6 / distances(schedule.sites) ** 6, schedule.detuning, schedule.local, schedule.rabi)
-    fastest = max(np.abs(rate).max() for rate in (*rates, 1.0))
-    step = min(math.sqrt(0.1 / math.sqrt(shots) / 30), 0.01, 0.2 / fastest)
-    steps = math.ceil(schedule.times[-1] / step) + 1
-    # It draws from numpy's global generator and ignores a seed of its own.
-    outer = np.random.get_state()  # noqa: NPY002
-    np.random.seed(seed)  # noqa: NPY002
-    try:
-        task = LocalSimulator("braket_ahs").run(schedule.native(), shots=shots, steps=steps)
-    finally:
-        np.random.set_state(outer)  # noqa: NPY002
-    return sound_shots(task.result(), len(schedule.sites))
 
 
 def _details(sweep: Sequence[Experiment]) -> dict[str, Any]:
@@ -187,6 +168,10 @@ class AtomEvolver(StateEvolver):
         experiments = self.experiments(program)
         return [[s.native(self.phase_sign) for s in e.schedules] for e in experiments]
 
+    def draw(self, programs: Sequence[Any]) -> str:
+        """One row of :meth:`native_circuits` as the JSON that AWS gets, a program on each line."""
+        return "\n".join(program.to_ir().json() for program in programs)
+
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         experiments = self.experiments(program)
         super().check(program, observable, shots)
@@ -207,15 +192,14 @@ class AtomEvolver(StateEvolver):
         samples, rng = [], np.random.default_rng(seed)
         with Progress("analog simulations", len(fitted)) as progress:
             for schedule in fitted:
-                signed = replace(schedule, phase=self.phase_sign * schedule.phase)
-                samples.append(rng.permutation(simulate(signed, shots, int(rng.integers(2**32)))))
+                samples.append(simulate(schedule, shots, rng, self.phase_sign))
                 progress.advance()
         return samples
 
     def _job(self, schedule: Schedule) -> Job:
-        program = schedule.native(self.phase_sign)
+        text = to_json([vars(schedule), self.phase_sign])
         read = partial(sound_shots, n=len(schedule.sites))
-        return Job(program, program.to_ir().json(), read, bool(schedule.local.any()))
+        return Job(schedule.native(self.phase_sign), text, read, bool(schedule.local.any()))
 
     def preview(self, program: Program, shots: int) -> dict[str, Any]:
         """A run's details and its price on the device, or on Aquila, without running it."""

@@ -1,27 +1,12 @@
 """``qgt braket``."""
 
-import re
 from typing import Any
 
 import click
 
-from qgt_core import Graph, InputError, get_backend, graph_programs
+from qgt_core import get_backend, graph_programs
+from qgt_core.commands.circuit import parse_edges
 from qgt_core.options import Numbers, backend_option_values, json_option, report, table
-
-_EDGE = re.compile(r"(\d{1,7})-(\d{1,7})(?::(\d*\.?\d+))?")
-
-
-def _graph(text: str, nodes: int | None) -> Graph:
-    pairs, weights = [], []
-    for part in text.replace(",", " ").split():
-        if (match := _EDGE.fullmatch(part)) is None:
-            raise InputError(
-                f"{part!r} is no edge. Write edges as 0-1,1-2, or with weights as 0-1:0.5. To "
-                "price a data set, run its command with -O device=aquila and no budget."
-            )
-        pairs.append((int(match[1]), int(match[2])))
-        weights.append(float(match[3] or 1))
-    return Graph.from_edges(nodes or 1 + max(map(max, pairs), default=0), pairs, weights)
 
 
 @click.group()
@@ -51,10 +36,11 @@ def preview(
     """Show a graph's atoms, and what measuring it on Aquila would cost. Submits nothing.
 
     EDGES is a list such as 0-1,1-2,2-0, and -O takes the options of braket-ahs. Limits and prices
-    are the published ones, or with -O device=aquila those that AWS reports now.
+    are the published ones, or with -O device=aquila those that AWS reports now. To price a data
+    set, run its command with -O device=aquila and no budget.
     """
     backend: Any = get_backend("braket-ahs", **backend_options)
-    (program,) = graph_programs([_graph(edges, nodes)], angles, hamiltonian)
+    (program,) = graph_programs([parse_edges(edges, nodes)], angles, hamiltonian)
     facts = backend.preview(program, shots)
     layout = facts["layout"]
 

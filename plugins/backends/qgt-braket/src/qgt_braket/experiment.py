@@ -21,7 +21,8 @@ ERROR_ATOMS = 10
 
 def _chain(shapes: Sequence[Shape], pauses: Sequence[float]) -> tuple[Array, Array, Array]:
     """Times, Rabi frequencies and phases of the shapes in turn, with the pauses between them."""
-    times, rabi, phases = [0.0], [0.0], []
+    times, rabi = [0.0], [0.0]
+    phases: list[float] = []
     for shape, pause in zip(shapes, (0.0, *pauses), strict=True):
         if pause:
             times, rabi, phases = [*times, times[-1] + pause], [*rabi, 0.0], [*phases, shape.phase]

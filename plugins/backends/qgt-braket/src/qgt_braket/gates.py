@@ -21,6 +21,7 @@ from qgt_core import (
 )
 from qgt_core.gate_evolver import GateEvolver, checked_noise
 from qgt_core.operations import Circuit
+from qgt_core.storage import to_json
 
 _LOCAL_QUBITS = {"braket_sv": 26, "braket_dm": 13}
 _QASM = "braket.ir.openqasm.program"
@@ -122,13 +123,12 @@ class BraketEvolver(GateEvolver):
     def sample_batch(
         self, circuits: Sequence[Circuit], shots: int, seed: int | None
     ) -> list[Array]:
-        from braket.circuits.serialization import IRType
-
         assert self.remote is not None
         jobs = []
         for circuit in circuits:
-            built, read = self.native(circuit), partial(_measured, n=circuit.n_qubits)
-            jobs.append(Job(built, built.to_ir(IRType.OPENQASM).source, read))
+            gates = [(g.name, g.qubits, g.angle, [*g.controls.items()]) for g in circuit.gates]
+            read = partial(_measured, n=circuit.n_qubits)
+            jobs.append(Job(self.native(circuit), to_json([circuit.n_qubits, gates]), read))
         samples = self.remote.sample(jobs, shots, seed)
         if (missing := shots * len(jobs) - sum(map(len, samples))) > 0:
             message = f"The device returned {missing:,} fewer shots than the {shots * len(jobs):,}"

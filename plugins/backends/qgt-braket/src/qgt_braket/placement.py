@@ -60,12 +60,14 @@ class Search:
     ) -> Array:
         """The nearest minimum. With ``rows``, each atom's row number, rows stay level and apart."""
         n = self.n
+        heights: Array
+        least: list[float | None]
         if rows is None:
             heights, start, least = np.eye(n), points[:, 1], [None] * n
         else:
             heights = 1.0 * (rows[:, None] > np.arange(rows.max()))
             start = np.diff(np.bincount(rows, points[:, 1]) / np.bincount(rows))
-            least = [self.row_gap] * len(start)  # type: ignore[list-item]
+            least = [self.row_gap] * len(start)
 
         def unpack(free: Array) -> Array:
             return np.column_stack([free[:n], heights @ free[n:]])

@@ -1,7 +1,6 @@
 """Tasks on a paid Braket device: priced first, held to a budget, and never paid for twice."""
 
 import hashlib
-import json
 import math
 import os
 import pickle
@@ -19,6 +18,7 @@ import numpy as np
 
 from qgt_braket.ledger import Entry, Ledger, total
 from qgt_core import Array, CapabilityError, InputError, Progress, QgtError
+from qgt_core.storage import to_json
 
 TASK_PRICE = 0.30
 _TRIES = 8
@@ -39,7 +39,10 @@ class _StaysHereError(CapabilityError, pickle.PicklingError):
 
 @dataclass(frozen=True)
 class Job:
-    """A circuit or analog program of the SDK. ``read`` turns its result into (shots, n) bits."""
+    """A circuit or analog program of the SDK. ``read`` turns its result into (shots, n) bits.
+
+    ``text`` identifies it in the ledger. It owes nothing to the SDK, so an upgrade pays nothing.
+    """
 
     program: Any
     text: str
@@ -87,7 +90,8 @@ class PaidDevice:
         budget: The most, in USD, that all tasks in the ledger may cost together.
         ledger: The folder that records the tasks.
         s3: Where AWS puts results, as s3://bucket/prefix. By default the SDK makes a bucket.
-        task_price: USD for each task, besides its shots. Devices that bill by time need it.
+        task_price: USD to allow for each task. Devices that bill by time need it; on the others
+            it can only raise the fee that comes on top of the shots.
         retry_failed: Submit again, and pay again for, tasks that an earlier run saw fail.
         session: A ``braket.aws.AwsSession``. By default, one from the AWS configuration.
     """
@@ -152,40 +156,69 @@ class PaidDevice:
             raise CapabilityError(f"{self._device.name} takes {least} shots or more, not {shots}.")
         return parts
 
+    @property
+    def _bills_by_shot(self) -> bool:
+        rate = self.properties.service.deviceCost
+        return rate is not None and rate.unit == "shot"
+
     def price(self, shots: int) -> float:
         """USD for one task."""
         rate = self.properties.service.deviceCost
-        if rate is not None and rate.unit == "shot":
-            return (TASK_PRICE if self.task_price is None else self.task_price) + rate.price * shots
-        if self.task_price is None:
+        if self._bills_by_shot:
+            return max(TASK_PRICE, self.task_price or 0) + rate.price * shots
+        if not self.task_price:
             billing = f"bills USD {rate.price:g} a {rate.unit}" if rate else "states no price"
             raise BudgetError(
                 f"{self._device.name} {billing}, so the cost is not known in advance. Say what "
-                "to allow for each task with -O task_price=USD."
+                "to allow for each task with -O task_price=USD, above zero."
             )
         return self.task_price
 
     def sample(self, jobs: Sequence[Job], shots: int, seed: int | None) -> list[Array]:
         """The usable shots of each job. The same job, shots and seed mean the same task."""
-        parts, seen, wanted = self.split(shots), Counter[str](), {}
+        parts, seen, wanted = self.split(int(shots)), Counter[str](), {}
         for job in jobs:
             for part in parts:
-                identity = json.dumps([self.arn, job.text, part, seed and int(seed)])
+                identity = to_json([self.arn, job.text, part, seed])
                 seen[identity] += 1
                 key = hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest()[:32]
                 wanted[key] = job, part
         with self.ledger.lock():
             entries = self._approved({key: part for key, (_, part) in wanted.items()})
-            for entry in entries:
-                if entry.arn is None:
-                    self._submit(entry, wanted[entry.key][0])
-        bits = []
-        with Progress(f"tasks on {self._device.name}", len(entries)) as progress:
-            for entry in entries:
-                bits.append(self._collect(entry, wanted[entry.key][0]))
-                progress.advance()
+            tasks = [(entry, wanted[entry.key][0]) for entry in entries]
+            if self._bills_by_shot:
+                for entry, job in tasks:
+                    if entry.arn is None:
+                        self._submit(entry, job)
+            else:
+                bits = self._each(self._run_metered, tasks)
+        if self._bills_by_shot:  # Others may use the ledger while these wait in the queue.
+            bits = self._each(self._collect, tasks)
         self._refuse_failures(entries)
         return [np.concatenate(bits[k : k + len(parts)]) for k in range(0, len(bits), len(parts))]
+
+    def _each(
+        self, finish: Callable[[Entry, Job], Array], tasks: Sequence[tuple[Entry, Job]]
+    ) -> list[Array]:
+        bits = []
+        with Progress(f"tasks on {self._device.name}", len(tasks)) as progress:
+            for task in tasks:
+                bits.append(finish(*task))
+                progress.advance()
+        return bits
+
+    def _run_metered(self, entry: Entry, job: Job) -> Array:
+        """Finish a task whose cost is known only afterwards, so that just one can overrun."""
+        if entry.arn is None:
+            spent = total([e for e in self.ledger.entries() if e.token != entry.token])
+            if round(spent + entry.cost, 6) > (self.budget or 0):
+                raise BudgetError(
+                    f"Tasks on {self._device.name} cost more than task_price allowed, and the "
+                    f"ledger {self.ledger.folder} has USD {spent:,.2f} spent. The rest were not "
+                    "submitted. Raise budget and task_price, and run the same job again."
+                )
+            self._submit(entry, job)
+        return self._collect(entry, job)
 
     def _approved(self, wanted: dict[str, int]) -> list[Entry]:
         """An entry for each task, old or new, once the new are shown and the budget allows."""
@@ -257,7 +290,13 @@ class PaidDevice:
         while (status := _ask_aws(task.metadata))["status"] not in task.TERMINAL_STATES:
             time.sleep((self.properties.service.getTaskPollIntervalMillis or 1000) / 1000)
         if status["status"] == "COMPLETED":
-            result = _ask_aws(task.result)
+            try:
+                result = _ask_aws(task.result)
+            except ValueError as error:
+                raise DeviceError(
+                    f"The SDK cannot read the result of {entry.arn} ({error}). Upgrade the SDK and "
+                    "run the same job again, which pays nothing more for it."
+                ) from error
             bits, why = job.read(result), "every shot was defective"
             entry.cost = max(entry.cost, self._time_billed(result))
         else:
@@ -272,5 +311,6 @@ class PaidDevice:
         """USD for the minutes that a simulator on AWS reports."""
         rate = self.properties.service.deviceCost
         usage = getattr(result.additional_metadata, "simulatorMetadata", None)
-        by_time = usage and rate and rate.unit == "minute"
-        return rate.price * usage.executionDuration / 60_000 if by_time else 0.0
+        if usage is None or rate is None or rate.unit != "minute":
+            return 0.0
+        return rate.price * usage.executionDuration / 60_000

@@ -1,5 +1,6 @@
 """The ``pennylane`` backend."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from inspect import signature
 from typing import Any
@@ -128,19 +129,26 @@ class PennyLaneEvolver(GateEvolver):
     def state(self, circuit: Circuit) -> Array:
         return self._state(self._open(circuit.n_qubits), self._operators(circuit)[0])
 
+    def _approve(self, circuits: int, shots: int) -> None:
+        """Show a job for a device that may cost money, and take its shots from the budget."""
+        needed, left = circuits * shots, self.max_shots - self.submitted_shots
+        quote = (
+            f"This job is {circuits:,} circuits and {needed:,} shots on {self.device}, whose "
+            f"price qgt does not know, and {left:,} shots of the budget are left."
+        )
+        if needed > left:
+            raise CapabilityError(
+                f"{quote} None of it was submitted. Set the option max_shots, or free=true if "
+                "the device is a local simulator. For AWS, the braket backend prices and resumes."
+            )
+        print(f"{quote} A killed job cannot resume.", file=sys.stderr, flush=True)
+        self.submitted_shots += needed
+
     def sample_batch(
         self, circuits: Sequence[Circuit], shots: int, seed: int | None
     ) -> Iterable[Array]:
         if self.capabilities.paid:
-            needed, left = len(circuits) * shots, self.max_shots - self.submitted_shots
-            if needed > left:
-                raise CapabilityError(
-                    f"This job is {len(circuits):,} circuits and {needed:,} shots on "
-                    f"{self.device}, whose price qgt does not know, and {left:,} shots of the "
-                    "budget are left. None of it was submitted. Set the option max_shots, or "
-                    "free=true if the device is a local simulator."
-                )
-            self.submitted_shots += needed
+            self._approve(len(circuits), shots)
         tapes = [
             self.native(c).copy(measurements=[qml.sample(wires=range(c.n_qubits))], shots=shots)
             for c in circuits
