@@ -21,6 +21,7 @@ from qgt_core.resources import require_memory, thread_count
 from qgt_fast.simd import (
     VECTOR_BYTES,
     Vec,
+    cos_sin,
     dual,
     helper,
     kernel,
@@ -36,22 +37,7 @@ from qgt_fast.threads import spread
 
 _SHARED_ABOVE = 64  # Threads share the strips of a graph with more nodes than this.
 _ENTRIES_PER_THREAD = 100_000
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
-
-
-@helper
-def _cos_sin(weights: Array, t: float, cosines: Array, sines: Array) -> None:
-    """cos and sin of 2 t w, from series for the half angle: libm's do not vectorise."""
-    for e in range(len(weights)):
-        turns = weights[e] * (t / np.pi)
-        half = np.pi * (turns - np.rint(turns))
-        sine = cosine = 0.0
-        for k in range(len(_SINE)):
-            sine = sine * (half * half) + _SINE[k]
-            cosine = cosine * (half * half) + _COSINE[k]
-        sine *= half
-        cosines[e], sines[e] = 1 - 2 * sine * sine, 2 * sine * cosine
+_SPARE = VECTOR_BYTES // 8  # Weights are read a whole vector at a time.
 
 
 @helper
@@ -167,7 +153,10 @@ def _layer(
             degrees[i] += 1
             degrees[j] += 1
         for head in range(len(angles)):
-            _cos_sin(weights[start:stop], angles[head, 1], phases[0], phases[1])
+            for e in range(0, stop - start, lanes(weights)):
+                cosines, sines = cos_sin(load(weights, start + e) * (angles[head, 1] / np.pi))
+                store(phases, e, cosines)
+                store(phases, phases.shape[1] + e, sines)
             for e in range(stop - start):
                 i, j = edges[start + e, 0], edges[start + e, 1]
                 tables[0, i, j + pad] = tables[0, j, i + pad] = phases[0, e]
@@ -223,9 +212,9 @@ class _Batch:
         self.edges = np.concatenate([graph.edges for graph in graphs])
         unweighted = all(graph.weights is None for graph in graphs)
         self.weights = (
-            np.ones(len(self.edges))
+            np.ones(len(self.edges) + _SPARE)
             if unweighted
-            else np.concatenate([graph.couplings for graph in graphs])
+            else np.concatenate([*(graph.couplings for graph in graphs), np.ones(_SPARE)])
         )
         tasks, owners, edge, offset, threads = [], [], 0, 0, thread_count()
         self.offsets = [0]
@@ -259,7 +248,7 @@ class _Batch:
             work = (
                 np.empty(3 * n * (n + pad), self.dtype),
                 np.empty((9, pad), self.dtype),
-                np.empty((2, most_edges)),
+                np.empty((2, most_edges + _SPARE)),
                 np.empty(n * n, np.uint32),
                 np.empty(n, np.bool_),
                 np.empty(n + 1, np.uint32),

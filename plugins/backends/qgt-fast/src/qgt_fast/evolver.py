@@ -1,15 +1,18 @@
 """The ``fast`` backend."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from qgt_core import (
     Array,
     Capabilities,
     CapabilityError,
-    Correlators,
     GraphHamiltonian,
+    InputError,
     LayeredProgram,
     Observable,
     Program,
@@ -17,66 +20,107 @@ from qgt_core import (
     StateEvolver,
 )
 from qgt_core.evolver import REAL_TYPES
-
-
-def _groups(programs: Sequence[Any]) -> list[list[int]]:
-    groups = defaultdict(list)
-    for index, program in enumerate(programs):
-        groups[id(program.parameters)].append(index)
-    return list(groups.values())
+from qgt_core.walks import Occupations, WalkProgram
+from qgt_fast.jobs import ClosedFormJob, Job, WalkJob, job_type
 
 
 class FastEvolver(StateEvolver):
-    """Exact correlators of graph states."""
+    """Exact graph states and particle walks, with gradients. It runs no gates.
+
+    Args:
+        device: Where state vectors live: "cpu", "cuda" or "cuda:N". "torch" runs the GPU's code
+            on the CPU, for testing. The methods that hold no state always use the CPU.
+    """
 
     capabilities = Capabilities(
-        steps=frozenset({"evolve"}), shots=False, gradients=True, precisions=("double", "single")
+        steps=frozenset({"evolve"}),
+        gradients=True,
+        precisions=("double", "single"),
+        devices=("cpu", "cuda"),
     )
 
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = str(device)
+        if self.device != "cpu":
+            if not re.fullmatch(r"torch|cuda(:\d+)?", self.device):
+                raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}.')
+            try:
+                from qgt_fast.gpu import check_device
+            except ImportError as error:
+                raise CapabilityError(
+                    f"device={device!r} needs torch ({error}). Run pip install torch."
+                ) from None
+            check_device(self.device)
+
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
-        super().check(program, observable, shots)
-        if not (
-            isinstance(program, LayeredProgram)
-            and isinstance(observable, Correlators)
-            and isinstance(program.hamiltonian, GraphHamiltonian)
-            and (program.hamiltonian.xy, program.hamiltonian.zz, program.depth) == (0, 1, 1)
-        ):
-            raise CapabilityError(f"Backend {self.name!r} cannot run {program}.")
+        if isinstance(program, WalkProgram):
+            known = (
+                isinstance(observable, Occupations) and observable.particles == program.particles
+            )
+        else:
+            known = isinstance(program, LayeredProgram)
+        if not (known and isinstance(getattr(program, "hamiltonian", None), GraphHamiltonian)):
+            raise CapabilityError(
+                f"Backend {self.name!r} cannot run {program}: it runs graph states under Ising, XY "
+                "and XXZ Hamiltonians, and the occupations of walks. Use numpy for the rest."
+            )
+        kind = job_type(program, observable, shots)
+        if kind not in (ClosedFormJob, WalkJob) and program.n_qubits > 14:
+            # The precision is not known yet, so this refuses only what neither could run.
+            kind([program], observable, np.float32, self.device).check()
+
+    def _jobs(
+        self,
+        programs: Sequence[Any],
+        observables: Sequence[Observable],
+        shots: int | None,
+        precision: str,
+        *,
+        gradient: bool,
+    ) -> Iterator[tuple[list[int], Job]]:
+        """The jobs, all checked before the first is handed out, with their programs' places."""
+        groups = defaultdict(list)
+        for k, (program, observable) in enumerate(zip(programs, observables, strict=True)):
+            kind, angles = job_type(program, observable, shots), program.parameters
+            groups[kind, id(observable), id(angles), kind.key(program)].append(k)
+        jobs = []
+        for (kind, *_), members in groups.items():
+            own = [programs[k] for k in members]
+            jobs.append(kind(own, observables[members[0]], REAL_TYPES[precision], self.device))
+            jobs[-1].check(gradient=gradient)
+        return zip(groups.values(), jobs, strict=True)
 
     def run(
         self,
-        programs: Sequence[Any],
+        programs: Sequence[Program],
         observables: Sequence[Observable],
         *,
         shots: int | None,
         seed: int | None,
         precision: str,
     ) -> list[Result]:
-        from qgt_fast import closed_form
-
         results: list[Any] = [None] * len(programs)
-        for group in _groups(programs):
-            first, graphs = programs[group[0]], [programs[k].hamiltonian.graph for k in group]
-            found = closed_form.values(graphs, first.rows, REAL_TYPES[precision])
-            for k, values in zip(group, found, strict=True):
-                results[k] = Result(values if first.sweep_shape else values[0], "closed form")
+        rng = np.random.default_rng(seed) if shots else None
+        for members, job in self._jobs(programs, observables, shots, precision, gradient=False):
+            for k, result in zip(members, job.run(shots, rng), strict=True):
+                if programs[k].parameters.ndim == 1:
+                    result.values = result.values[0, ...]
+                    result.errors = None if result.errors is None else result.errors[0, ...]
+                results[k] = result
         return results
 
     def vjp(
         self,
-        programs: Sequence[Any],
+        programs: Sequence[Program],
         observables: Sequence[Observable],
         cotangents: Sequence[Array],
         *,
         precision: str,
     ) -> list[Array]:
-        from qgt_fast import closed_form
-
         results: list[Any] = [None] * len(programs)
-        for group in _groups(programs):
-            first, graphs = programs[group[0]], [programs[k].hamiltonian.graph for k in group]
-            weights = [cotangents[k] for k in group]
-            found = closed_form.gradients(graphs, first.rows, weights, REAL_TYPES[precision])
-            for k, slopes in zip(group, found, strict=True):
-                results[k] = slopes.reshape(first.parameters.shape)
+        for members, job in self._jobs(programs, observables, None, precision, gradient=True):
+            shape = programs[members[0]].parameters.shape
+            weights = [cotangents[k] if len(shape) == 2 else cotangents[k][None] for k in members]
+            for k, slopes in zip(members, job.gradients(weights), strict=True):
+                results[k] = slopes.reshape(shape)
         return results

@@ -5,9 +5,11 @@ their vectors. LLVM maps each to one AVX-512 register, two AVX2 or four NEON reg
 
 A scalar operand is broadcast and converted to the vector's precision. A *dual* vector carries
 two partial derivatives through the same arithmetic, so one formula gives value and gradient.
+A *wide* vector is four vectors side by side: a loop unrolled four times, written once.
 Arrays are addressed by flat element offset, without bounds checks.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -22,43 +24,44 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from qgt_core import Array
 
 VECTOR_BYTES = 64
+WIDE = 4
 _FLAGS = ("contract", "nsz")
 _INT = ir.IntType(32)
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
 
 Vec = Any
 """How kernels annotate a vector."""
 
-kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=set(_FLAGS))
-"""Decorates a function that Python calls."""
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": set(_FLAGS),
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
-helper: Any = numba.njit(
-    error_model="numpy",
-    fastmath=set(_FLAGS),
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-)
+kernel: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
+"""Decorates a function that Python calls. It may not allocate."""
+
+helper: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """Decorates a function that only kernels call. It is inlined, and may not allocate."""
 
 
-def aligned_empty(size: int, dtype: Any) -> Array:
-    """A flat array that starts on a vector boundary."""
-    itemsize = np.dtype(dtype).itemsize
-    raw = np.empty(size + VECTOR_BYTES // itemsize, dtype)
-    start = -raw.ctypes.data % VECTOR_BYTES // itemsize
-    return raw[start : start + size]
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An array that starts on a vector boundary."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % VECTOR_BYTES)
 
 
 class VectorType(types.Type):
     """``parts`` is 1, or 3 for a value and two partial derivatives."""
 
-    def __init__(self, dtype: Any, parts: int = 1) -> None:
-        self.dtype, self.parts = dtype, parts
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+    def __init__(self, dtype: Any, parts: int = 1, width: int = 1) -> None:
+        self.dtype, self.parts, self.width = dtype, parts, width
+        self.lanes = 8 * VECTOR_BYTES * width // dtype.bitwidth
         self.element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(self.element, self.lanes)
-        super().__init__(f"Vector({dtype}, {parts})")
+        super().__init__(f"Vector({dtype}, {parts}, {width})")
 
 
 @register_model(VectorType)
@@ -132,28 +135,38 @@ for _symbol in (operator.mul, operator.imul):
     _define(_symbol, _multiply, 2)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _like(kind: Any) -> VectorType:
+    return VectorType(kind.dtype, 1, getattr(kind, "width", 1))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: VectorType) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
-    vector = VectorType(signature.args[0].dtype).llvm
-    return builder.bitcast(builder.gep(data, [offset], inbounds=True), vector.as_pointer())
+    return builder.bitcast(builder.gep(data, [offset], inbounds=True), kind.llvm.as_pointer())
 
 
 @intrinsic
-def lanes(typing: Any, array: Any) -> Any:
-    """How many of the array's numbers fill a vector: a compile-time constant."""
-    count = VectorType(array.dtype).lanes
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+def lanes(typing: Any, like: Any) -> Any:
+    """How many numbers fill this vector, or a vector from this array: a compile-time constant."""
+    count = _like(like).lanes
+    return types.intp(like), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@intrinsic
-def load(typing: Any, array: Any, offset: Any) -> Any:
-    """The vector that starts at ``offset``."""
+def _loader(width: int) -> Any:
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        kind = VectorType(array.dtype, 1, width)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _pack(builder, builder.load(_address(context, builder, signature, values), align=4))
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            address = _address(context, builder, signature, values, kind)
+            return _pack(builder, builder.load(address, align=4))
 
-    return VectorType(array.dtype)(array, offset), emit
+        return kind(array, offset), emit
+
+    return intrinsic(load)
+
+
+load, load_wide = _loader(1), _loader(WIDE)
+"""``load(array, offset)`` is the vector that starts there."""
 
 
 @intrinsic
@@ -161,7 +174,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector, or a dual vector's value, at ``offset``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values)
+        address = _address(context, builder, signature, values, vector)
         builder.store(builder.extract_value(values[2], 0), address, align=4)
 
     return types.void(array, offset, vector), emit
@@ -169,13 +182,33 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, like: Any, scalar: Any) -> Any:
-    """``scalar`` in every lane, in the precision of the array or vector ``like``."""
-    kind = VectorType(like.dtype)
+    """``scalar`` in every lane, in the precision and width of the array or vector ``like``."""
+    kind = _like(like)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _pack(builder, *_parts(context, builder, values[1], signature.args[1], kind))
 
     return kind(like, scalar), emit
+
+
+@intrinsic(prefer_literal=True)
+def local(typing: Any, like: Any, size: Any) -> Any:
+    """An uninitialised array on the stack, of the element type of the array or number ``like``."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.unliteral(getattr(like, "dtype", like)), 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        data = cgutils.alloca_once(builder, element, size=size.literal_value)
+        data.align = VECTOR_BYTES
+        step = context.get_constant(types.intp, context.get_abi_sizeof(element))
+        array = context.make_array(kind)(context, builder)
+        layout = {"shape": [values[1]], "strides": [step], "itemsize": step}
+        context.populate_array(array, data=data, meminfo=None, **layout)
+        return array._getvalue()
+
+    return kind(like, size), emit
 
 
 @intrinsic
@@ -203,18 +236,101 @@ def replace_lane(typing: Any, vector: Any, lane: Any, scalar: Any) -> Any:
     return vector(vector, types.intp, scalar), emit
 
 
-@intrinsic(prefer_literal=True)
-def flip(typing: Any, vector: Any, mask: Any) -> Any:
-    """Lane k takes the value of lane k XOR ``mask``, a literal. Bits beyond the lanes are moot."""
-    if not isinstance(mask, types.IntegerLiteral):
-        return None
-    order = [(lane ^ mask.literal_value) % vector.lanes for lane in range(vector.lanes)]
+def _by_lane_bit(builder: Any, bit: Any, count: int, make: Callable[[int], Any], other: Any) -> Any:
+    """``make(1 << bit)`` if that is below ``count``, else ``other``: shuffles must be constants."""
+    start, end = builder.block, builder.append_basic_block()
+    switch = builder.switch(bit, end)
+    builder.position_at_end(end)
+    result = builder.phi(other.type)
+    result.add_incoming(other, start)
+    for case in range(count.bit_length() - 1):
+        block = builder.append_basic_block()
+        switch.add_case(case, block)
+        with builder.goto_block(block):
+            result.add_incoming(make(1 << case), block)
+            builder.branch(end)
+    return result
+
+
+@intrinsic
+def flip(typing: Any, vector: Any, bit: Any) -> Any:
+    """Each lane takes the value of the lane whose number differs in ``bit``, if there is one."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = builder.extract_value(values[0], 0)
-        return _pack(builder, _shuffle(builder, value, value, order))
+        value, count = builder.extract_value(values[0], 0), vector.lanes
 
-    return vector(vector, mask), emit
+        def make(mask: int) -> Any:
+            return _shuffle(builder, value, value, [lane ^ mask for lane in range(count)])
+
+        return _pack(builder, _by_lane_bit(builder, values[1], count, make, value))
+
+    return vector(vector, types.intp), emit
+
+
+@intrinsic
+def unzip(typing: Any, first: Any, second: Any, bit: Any) -> Any:
+    """The lanes of two vectors whose number has ``bit`` clear, and those that have it set.
+
+    In each result that bit tells which vector a lane came from. A bit beyond the lanes is moot.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = (builder.extract_value(value, 0) for value in values[:2])
+        count = first.lanes
+
+        def make(mask: int) -> Any:
+            clear = [lane ^ (mask | count) if lane & mask else lane for lane in range(count)]
+            halves = (_shuffle(builder, a, b, [k | side for k in clear]) for side in (0, mask))
+            return _pack(builder, *(_pack(builder, half) for half in halves))
+
+        return _by_lane_bit(builder, values[2], count, make, _pack(builder, *values[:2]))
+
+    return types.UniTuple(first, 2)(first, second, types.intp), emit
+
+
+@intrinsic
+def spin(typing: Any, like: Any, start: Any, bit: Any) -> Any:
+    """+1 in lane k where ``bit`` of start + k is clear, else -1. ``start`` begins a vector."""
+    kind = _like(like)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = builder.shl(values[2].type(1), values[2])
+        own = builder.icmp_unsigned("!=", builder.and_(values[1], mask), mask.type(0))
+        masks = _broadcast(builder, builder.trunc(mask, _INT), kind.lanes)
+        bits = builder.and_(masks, masks.type(list(range(kind.lanes))))
+        down = builder.icmp_unsigned("!=", bits, bits.type(None))
+        sign = builder.select(own, kind.element(-1), kind.element(1))
+        up = _broadcast(builder, sign, kind.lanes)
+        return _pack(builder, builder.select(down, builder.fneg(up), up))
+
+    return kind(like, types.intp, types.intp), emit
+
+
+@intrinsic
+def _nearest(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"llvm.rint.v{vector.lanes}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(vector.llvm, [vector.llvm])
+        rint = cgutils.get_or_insert_function(builder.module, kind, name)
+        return _pack(builder, builder.call(rint, [builder.extract_value(values[0], 0)]))
+
+    return vector(vector), emit
+
+
+@intrinsic
+def ones(typing: Any, number: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def lowest(typing: Any, number: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic
@@ -242,3 +358,21 @@ def total(typing: Any, vector: Any) -> Any:
 def times(a: tuple[Vec, Vec], b: tuple[Vec, Vec]) -> tuple[Vec, Vec]:
     """The product of two complex vectors, each given as (real, imaginary)."""
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+@helper
+def cos_sin(turns: Vec) -> tuple[Vec, Vec]:
+    """cos and sin of 2 pi turns, from series for the half angle: libm's do not vectorise."""
+    half = np.pi * (turns - _nearest(turns))
+    sine = cosine = splat(turns, 0)
+    for k in range(0 if lanes(turns) == VECTOR_BYTES // 8 else 4, len(_SINE)):
+        sine = sine * (half * half) + _SINE[k]
+        cosine = cosine * (half * half) + _COSINE[k]
+    sine *= half
+    return (cosine - sine) * (cosine + sine), 2 * sine * cosine
+
+
+@helper
+def share(tasks: int, worker: int, workers: int) -> range:
+    """The run of tasks that falls to one worker."""
+    return range(tasks * worker // workers, tasks * (worker + 1) // workers)

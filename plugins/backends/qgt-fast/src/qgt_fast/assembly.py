@@ -1,0 +1,83 @@
+"""Runs plans: each distinct part once, by its method, then joins the parts of each graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qgt_core import Array
+from qgt_fast.planner import Part, Plan
+from qgt_fast.vectors import Vectors
+
+
+def _solve(parts: Sequence[Part], vectors: Vectors) -> list[tuple[Array, Array]]:
+    """Each part's correlators and spins. A part that repeats gets a copy."""
+    keys = [part.key for part in parts]
+    distinct = dict(zip(keys, parts, strict=True))
+    by_state = {key: part.graph for key, part in distinct.items() if not part.cones}
+    found = dict(zip(by_state, vectors.values([*by_state.values()]), strict=True))
+    if by_cones := {key: part.cones for key, part in distinct.items() if part.cones}:
+        from qgt_fast import cones
+
+        solved = cones.values([*by_cones.values()], vectors.angles, vectors.dtype)
+        found.update(zip(by_cones, solved, strict=True))
+    results = []
+    for key in keys:
+        values, spins = found[key]
+        results.append((values if distinct.pop(key, None) else values.copy(), spins))
+    return results
+
+
+def _joined_spins(plan: Plan, solved: Sequence[tuple[Array, Array]]) -> Array:
+    spins = np.empty((len(solved[0][1]), sum(part.graph.n for part in plan.parts), 3))
+    for part, (_, own) in zip(plan.parts, solved, strict=True):
+        spins[:, part.nodes] = own
+    return spins
+
+
+def _block(part: Part) -> tuple[Any, ...]:
+    assert part.nodes is not None
+    return slice(None), part.nodes[:, None], part.nodes
+
+
+def values(plans: Sequence[Plan], vectors: Vectors) -> list[Array]:
+    """Each graph's (heads, n, n, 3, 3) correlators. Across parts they are products of spins."""
+    solved = iter(_solve([part for plan in plans for part in plan.parts], vectors))
+    results = []
+    for plan in plans:
+        own = [next(solved) for _ in plan.parts]
+        joined = own[0][0]
+        if len(own) > 1:
+            spins = _joined_spins(plan, own).astype(vectors.dtype)
+            joined = spins[:, :, None, :, None] * spins[:, None, :, None, :]
+            for part, (block, _) in zip(plan.parts, own, strict=True):
+                joined[_block(part)] = block
+        results.append(joined)
+    return results
+
+
+def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Array]) -> Array:
+    """The (graphs, heads, 2p + 1) gradients of sum(cotangent * correlators)."""
+    solved = iter(_solve([p for plan in plans if plan.parts[1:] for p in plan.parts], vectors))
+    jobs: tuple[list[Any], list[Any]] = ([], [])
+    for index, (plan, cotangent) in enumerate(zip(plans, cotangents, strict=True)):
+        shares = [(cotangent, np.zeros((*cotangent.shape[:2], 3)))]
+        if plan.parts[1:]:
+            spins = _joined_spins(plan, [next(solved) for _ in plan.parts])
+            across = cotangent + cotangent.transpose(0, 2, 1, 4, 3)
+            for part in plan.parts:
+                across[_block(part)] = 0
+            on_spins = np.einsum("hijab,hjb->hia", across, spins)
+            shares = [(cotangent[_block(part)], on_spins[:, part.nodes]) for part in plan.parts]
+        for part, share in zip(plan.parts, shares, strict=True):
+            jobs[bool(part.cones)].append((index, part.cones or part.graph, share))
+    slopes = np.zeros((len(plans), *vectors.angles.shape))
+    if jobs[False]:
+        owners, graphs, weights = zip(*jobs[False], strict=True)
+        np.add.at(slopes, list(owners), vectors.gradients(graphs, weights))
+    if jobs[True]:
+        from qgt_fast import cones
+
+        owners, covers, weights = zip(*jobs[True], strict=True)
+        np.add.at(slopes, list(owners), cones.gradients(covers, vectors.angles, weights))
+    return slopes

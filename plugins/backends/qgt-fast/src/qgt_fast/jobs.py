@@ -1,0 +1,164 @@
+"""Batches of programs that share a method and their angles. numba loads only when one runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qgt_core import Array, Correlators, Observable, Result
+from qgt_core.walks import WalkProgram, frequencies
+from qgt_fast import assembly
+from qgt_fast.chebyshev import check_phase
+from qgt_fast.planner import Plan, plan
+from qgt_fast.vectors import Vectors, require_whole_state
+
+
+class Job(ABC):
+    """Values and cotangents always have a leading axis of heads here."""
+
+    def __init__(
+        self, programs: Sequence[Any], observable: Observable, dtype: Any, device: str
+    ) -> None:
+        self.programs, self.observable, self.dtype = programs, observable, dtype
+        self.graphs = [program.hamiltonian.graph for program in programs]
+        self.angles, self.device = programs[0].rows, device
+        self.xy, self.zz = programs[0].hamiltonian.xy, programs[0].hamiltonian.zz
+
+    @staticmethod
+    def key(program: Any) -> Hashable:
+        """Equal for the programs that may share a job."""
+        return program.hamiltonian.xy, program.hamiltonian.zz
+
+    def check(self, *, gradient: bool = False) -> None:  # noqa: B027
+        """Refuse what is too large, before allocating."""
+
+    @abstractmethod
+    def run(self, shots: int | None, rng: Any) -> list[Result]:
+        """One result for each program."""
+
+    @abstractmethod
+    def gradients(self, cotangents: Sequence[Array]) -> Sequence[Array] | Array:
+        """One (heads, parameters) gradient for each program."""
+
+
+class ClosedFormJob(Job):
+    """Exact correlators after no layer, or one Ising layer."""
+
+    def _angles(self) -> Array:
+        if self.angles.shape[1] == 1:
+            return np.pad(self.angles, ((0, 0), (0, 2)))
+        return self.angles if self.zz == 1 else self.angles * (1, self.zz, 1)
+
+    def run(self, shots: int | None, rng: Any) -> list[Result]:
+        from qgt_fast import closed_form
+
+        found = closed_form.values(self.graphs, self._angles(), self.dtype)
+        return [Result(values, "closed form") for values in found]
+
+    def gradients(self, cotangents: Sequence[Array]) -> Array:
+        from qgt_fast import closed_form
+
+        slopes = closed_form.gradients(self.graphs, self._angles(), cotangents, self.dtype)
+        return (slopes * (1, self.zz, 1))[..., : self.angles.shape[1]]
+
+
+class _LayersJob(Job):
+    def _vectors(self) -> Vectors:
+        return Vectors(self.xy, self.zz, self.angles, self.dtype, self.device)
+
+    def _check_phase(self) -> None:
+        if self.xy:
+            rate = np.abs(self.angles[:, 1::2]).max(initial=0) * (2 * abs(self.xy) + abs(self.zz))
+            for graph in self.graphs:
+                check_phase(rate * np.abs(graph.couplings).sum(), graph)
+
+
+class PlannedJob(_LayersJob):
+    """Exact correlators after any layers, by components, light cones and state vectors."""
+
+    def _plans(self) -> list[Plan]:
+        depth = None if self.xy else self.angles.shape[1] // 2
+        return [plan(graph, depth) for graph in self.graphs]
+
+    def check(self, *, gradient: bool = False) -> None:
+        self._check_phase()
+        plans = self._plans()
+        qubits, k = max((own.qubits, k) for k, own in enumerate(plans))
+        if qubits > 14:
+            smaller = "" if self.dtype == np.float32 else "single precision, "
+            self._vectors().require(
+                qubits,
+                f"The {qubits}-qubit state vector of {self.programs[k]}",
+                f"Use {smaller}a smaller graph, or the Ising Hamiltonian, which has no such limit "
+                "at depth 1, nor deeper on sparse graphs."
+                if self.xy
+                else f"Its light cones are no smaller. Use {smaller}fewer edges or fewer layers: "
+                "depth 1 has no such limit.",
+                gradient=gradient,
+            )
+
+    def run(self, shots: int | None, rng: Any) -> list[Result]:
+        plans = self._plans()
+        found = zip(plans, assembly.values(plans, self._vectors()), strict=True)
+        return [Result(values, own.method, None, own.details) for own, values in found]
+
+    def gradients(self, cotangents: Sequence[Array]) -> Array:
+        return assembly.gradients(self._plans(), self._vectors(), cotangents)
+
+
+class WholeStateJob(_LayersJob):
+    """Shots, and observables other than correlators, which core takes from the whole state."""
+
+    def check(self, *, gradient: bool = False) -> None:
+        self._check_phase()
+        largest = max(self.programs, key=lambda program: program.n_qubits)
+        what = f"The state vector of {largest}"
+        way_out = "Use a smaller graph. Correlators without shots need far less."
+        require_whole_state(largest.n_qubits, what, way_out)
+        self._vectors().require(largest.n_qubits, what, way_out, gradient=gradient)
+
+    def run(self, shots: int | None, rng: Any) -> list[Result]:
+        method = "sampled state vector" if shots else "state vector"
+        found = (self._vectors().observe(g, self.observable, shots, rng) for g in self.graphs)
+        return [Result(values, method, errors) for values, errors in found]
+
+    def gradients(self, cotangents: Sequence[Array]) -> list[Array]:
+        pairs = zip(self.graphs, cotangents, strict=True)
+        return [self._vectors().observed_gradient(g, self.observable, c) for g, c in pairs]
+
+
+class WalkJob(Job):
+    """Walks on one graph, among the C(n, k) placements of their particles."""
+
+    @staticmethod
+    def key(program: Any) -> Hashable:
+        return id(program.hamiltonian), program.particles
+
+    def run(self, shots: int | None, rng: Any) -> list[Result]:
+        from qgt_fast.walks import Walks
+
+        walks, method = Walks(self.programs), "fixed excitations"
+        found = walks.probabilities(np.float64 if shots else self.dtype)
+        if shots is None:
+            return [Result(values, method, None, dict(walks.details)) for values in found]
+        counts = rng.multinomial(shots, found / found.sum(axis=-1, keepdims=True))
+        pairs = zip(*frequencies(counts, shots), strict=True)
+        return [Result(values, f"sampled {method}", errors) for values, errors in pairs]
+
+    def gradients(self, cotangents: Sequence[Array]) -> Array:
+        from qgt_fast.walks import Walks
+
+        return Walks(self.programs).gradients(np.array(cotangents))[..., None]
+
+
+def job_type(program: Any, observable: Observable, shots: int | None) -> type[Job]:
+    """The kind of job that runs a program which the backend has accepted."""
+    if isinstance(program, WalkProgram):
+        return WalkJob
+    if shots is not None or type(observable) is not Correlators:
+        return WholeStateJob
+    width = program.parameters.shape[-1]
+    return (
+        ClosedFormJob if width == 1 or (width == 3 and not program.hamiltonian.xy) else PlannedJob
+    )

@@ -1,0 +1,98 @@
+"""Chooses the cheapest exact method for each connected part of a graph.
+
+A plan depends on the graph, the depth and whether H is diagonal, never on the rest of a batch.
+It is kept for as long as the graph lives, so training plans each graph once.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from qgt_core import Array, Graph
+
+if TYPE_CHECKING:
+    from qgt_fast.cones import Cones
+
+_NEVER_SPLIT = 10  # A state of this many qubits costs less than planning would.
+
+_PLANS: WeakKeyDictionary[Graph, dict[int | None, "Plan"]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some nodes with no edge to the rest, their subgraph, and its light cones if they pay."""
+
+    nodes: Array | None
+    """None for the whole graph."""
+    graph: Graph
+    cones: "Cones | None" = None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for parts with the same nodes, edges and weights."""
+        weights = self.graph.weights
+        return self.graph.n, self.graph.edges.tobytes(), weights is None or weights.tobytes()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parts of one graph. States of different parts are independent."""
+
+    parts: list[Part]
+
+    @property
+    def method(self) -> str:
+        """What a result records."""
+        used = {"light cones" if part.cones else "state vector" for part in self.parts}
+        return ("components, " if len(self.parts) > 1 else "") + " and ".join(sorted(used))
+
+    @property
+    def qubits(self) -> int:
+        """The size of the largest state vector, or 0."""
+        return max((part.graph.n for part in self.parts if not part.cones), default=0)
+
+    @property
+    def details(self) -> dict[str, int]:
+        """The sizes behind the cost."""
+        return {"components": len(self.parts), "qubits": self.qubits}
+
+
+def _components(graph: Graph) -> list[tuple[Array | None, Graph]]:
+    leaders = list(range(graph.n))
+
+    def find(node: int) -> int:
+        while leaders[node] != node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for i, j in graph.edges.tolist():
+        leaders[find(j)] = find(i)
+    labels = [find(node) for node in range(graph.n)]
+    if len(set(labels)) == 1:
+        return [(None, Graph.from_canonical(graph.n, graph.edges, weights=graph.weights))]
+    members, rows, places = defaultdict(list), defaultdict(list), np.empty(graph.n, np.int64)
+    for node, label in enumerate(labels):
+        places[node] = len(members[label])
+        members[label].append(node)
+    for row, node in enumerate(graph.edges[:, 0].tolist()):
+        rows[labels[node]].append(row)
+    parts: list[tuple[Array | None, Graph]] = []
+    for label, nodes in members.items():
+        weights = None if graph.weights is None else graph.weights[rows[label]]
+        edges = places[graph.edges[rows[label]]]
+        parts.append((np.array(nodes), Graph.from_canonical(len(nodes), edges, weights=weights)))
+    return parts
+
+
+def plan(graph: Graph, ising_depth: int | None) -> Plan:
+    """The plan for this many Ising layers, or for None, any layers that spread excitations."""
+    if graph.n <= _NEVER_SPLIT:
+        return Plan([Part(None, graph)])
+    known = _PLANS.setdefault(graph, {})
+    if ising_depth not in known:
+        known[ising_depth] = Plan([Part(nodes, part) for nodes, part in _components(graph)])
+    return known[ising_depth]

@@ -1,0 +1,121 @@
+"""The primitives that a device supplies to the state-vector method, and what they share."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qgt_core import Array
+from qgt_fast.chebyshev import series
+
+State = Any
+"""A batch of states, in the device's own form. Primitives change it in place."""
+
+
+class Register(ABC):
+    """A batch of n-qubit systems, each with H = the sum of w_ij (xy (XX + YY) + zz ZZ).
+
+    Qubit k is bit k of an index. Arrays of angles and results have one row for each item.
+
+    Args:
+        couplings: The symmetric (items, n, n) matrices w.
+    """
+
+    def __init__(self, couplings: Array, xy: float, zz: float, dtype: Any) -> None:
+        self.items, self.n = couplings.shape[:2]
+        self.hops, self.dtype = 2 * xy * couplings if xy else None, dtype
+        self.energies = self.quadratic(zz * couplings)
+
+    @abstractmethod
+    def quadratic(self, forms: Array) -> Any:
+        """The diagonal of the sum of F_ij Z_i Z_j over i > j, plus that of F_ii Z_i."""
+
+    @abstractmethod
+    def extremes(self, diagonal: Any) -> tuple[Array, Array]:
+        """The least and the greatest entry."""
+
+    @abstractmethod
+    def weigh(self, state: State | None, factors: Array) -> State:
+        """Multiply each amplitude, or 1 for None, by factors[item or 0, its number of ones]."""
+
+    @abstractmethod
+    def mix(self, state: State, angles: Array) -> None:
+        """Apply exp(-i angle Y) to every qubit."""
+
+    @abstractmethod
+    def phase(self, state: State, times: Array) -> None:
+        """Apply exp(-i time energies)."""
+
+    @abstractmethod
+    def hop(self, state: State, other: State, result: State, numbers: Array) -> None:
+        """For rows (a, ..., e): other <- a (H - b) state + c other; result += (d + ie) other."""
+
+    @abstractmethod
+    def moments(self, state: State) -> Array:
+        """(items, 2, n, n): <X_i Z_j> and <Z_i Z_j>, with <X_i> and <Z_i> where i = j."""
+
+    @abstractmethod
+    def add_action(self, adjoint: State, state: State, fields: Array, diagonal: Any) -> None:
+        """adjoint += (diagonal + the sum of F_ji Z_j X_i) state."""
+
+    @abstractmethod
+    def mixer_overlap(self, adjoint: State, state: State) -> Array:
+        """Im <adjoint| the sum of Y |state>."""
+
+    @abstractmethod
+    def overlap(self, adjoint: State, state: State, diagonal: Any = None) -> Array:
+        """Im <adjoint| diagonal |state>."""
+
+    @abstractmethod
+    def copy(self, state: State) -> State:
+        """A new batch with the same amplitudes."""
+
+    @abstractmethod
+    def to_numpy(self, state: State) -> Array:
+        """The complex (items, 2**n) amplitudes."""
+
+    @abstractmethod
+    def from_numpy(self, amplitudes: Array) -> State:
+        """The inverse of :meth:`to_numpy`."""
+
+    def zeros(self) -> State:
+        """A batch of zero vectors."""
+        return self.weigh(None, np.zeros((1, self.n + 1), complex))
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """The centre and half-width of an interval that holds the spectrum of H.
+
+        The hops at one node have a norm of at most half their sum plus half their largest.
+        """
+        assert self.hops is not None
+        sizes, (low, high) = np.abs(self.hops), self.extremes(self.energies)
+        hopping = (sizes.sum(axis=2) + sizes.max(axis=2)).sum(axis=1) / 4
+        return (high + low) / 2, np.maximum((high - low) / 2 + hopping, 1e-30)
+
+    def evolve(self, state: State, times: Array) -> None:
+        """Apply exp(-i time H), exactly to rounding."""
+        if self.hops is None:
+            self.phase(state, times)
+            return
+        centre, radius = self._spectrum
+        terms = series(radius * times, 1e-13 if self.dtype == np.float64 else 1e-7)
+        terms *= np.exp(-1j * centre * times)[:, None]
+        numbers = np.empty((terms.shape[1], self.items, 5))
+        numbers[..., 0], numbers[..., 1], numbers[..., 2] = 2 / radius, centre, -1
+        numbers[1, :, 0], numbers[1, :, 2] = 1 / radius, 0
+        numbers[..., 3], numbers[..., 4] = terms.real.T, terms.imag.T
+        current, other = self.copy(state), self.zeros()
+        self.weigh(state, terms[:, :1].repeat(self.n + 1, axis=1))
+        for row in numbers[1:]:
+            self.hop(current, other, state, row)
+            current, other = other, current
+
+    def energy_overlap(self, adjoint: State, state: State) -> Array:
+        """Im <adjoint| H |state>."""
+        if self.hops is None:
+            return self.overlap(adjoint, state, self.energies)
+        acted = self.zeros()
+        self.hop(state, acted, acted, np.tile([1.0, 0, 0, 0, 0], (self.items, 1)))
+        return self.overlap(adjoint, acted)
