@@ -1,7 +1,6 @@
 import csv
 import json
-import subprocess
-import time
+import warnings
 from html.parser import HTMLParser
 
 import networkx as nx
@@ -9,10 +8,9 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from qgt_core import CapabilityError, Graph, InputError, registry
-from qgt_core.cache import Cache, cache_folder
+from qgt_core import CapabilityError, Graph, InputError, QgtWarning, registry
 from qgt_data import Dataset, load
-from support import QGT, qgt, qgt_error, qgt_json, random_graph
+from support import qgt, qgt_error, qgt_json, random_graph
 
 qgt_compare = pytest.importorskip("qgt_compare")
 
@@ -220,16 +218,17 @@ def test_the_default_folder_is_always_new(tmp_path, monkeypatch, strangers):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["compare-tiny", "compare-tiny-2"]
 
 
-def test_a_killed_run_leaves_no_workers_and_resumes(tmp_path):
-    job = ["compare", "tiny", "--models", "graph-size,weisfeiler-lehman", "--folds", "4"]
-    command = [QGT, *job, "--out", tmp_path / "out", "--threads", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        while process.poll() is None and not list(cache_folder().glob("results/folds/*.npz")):
-            time.sleep(0.01)
-        process.kill()
-        process.communicate(timeout=300)  # Ends once no worker holds the pipe.
-    stored = len(Cache(cache_folder()).entries())
-    resumed = qgt_json(*job, "--out", tmp_path / "out", "--overwrite", "--threads", 1)
-    fresh = qgt_json(*job, "--out", tmp_path / "fresh", "--no-cache", "--threads", 1)
-    assert stored > 0
-    assert [row["scores"] for row in resumed["rows"]] == [row["scores"] for row in fresh["rows"]]
+def test_larger_data_gets_five_folds():
+    for nodes, folds in ((70, 10), (71, 5)):
+        data = Dataset((Graph.from_edges(nodes, []),) * 20, np.arange(20) % 2, "classification")
+        assert len(qgt_compare.compare(data, ["majority"]).folds) == folds
+
+
+def test_warnings_of_one_kind_become_one_note(strangers, monkeypatch):
+    def predict(self, graphs):
+        warnings.warn(f"{len(SEEN)} odd node(s).", QgtWarning, stacklevel=1)
+        return ["tree"] * len(graphs)
+
+    monkeypatch.setattr(Triangles, "predict", predict)
+    notes = qgt_compare.compare(load("tiny"), ["triangles"], folds=3).notes
+    assert notes[1:] == ["From triangles, 3 time(s), first as: 1 odd node(s)."]

@@ -43,7 +43,9 @@ def _new_folder(name: str) -> Path:
 @click.argument("data")
 @out_option("The folder to write.  [default: a new compare-NAME]", required=False)
 @click.option("--models", metavar="NAME,...", help="See `qgt plugins`.  [default: all installed]")
-@click.option("--folds", type=click.IntRange(min=2), help="[default: the data's own, else 10]")
+@click.option(
+    "--folds", type=click.IntRange(min=2), help="[default: the data's own, else 10; 5 if large]"
+)
 @click.option(
     "--repeats", type=click.IntRange(1, 100), default=1, help="Cut into folds this often."
 )

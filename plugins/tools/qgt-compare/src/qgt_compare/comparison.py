@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -18,7 +19,7 @@ from qgt_core.storage import package_versions
 from qgt_data import Dataset, k_folds
 
 LEVEL = 0.95
-_DEFAULT_FOLDS = 10
+_MOST_NODE_PAIRS_FOR_TEN_FOLDS = 100_000
 _FEWEST_GRAPHS = 6
 _EXAMPLES = 3
 _LARGEST_EXAMPLE = 60
@@ -104,7 +105,8 @@ def _folds(dataset: Dataset, folds: int | None, repeats: int, seed: int) -> Fold
         raise InputError(f"repeats must be 1 or more, not {repeats}.")
     if folds is None and repeats == 1 and dataset.folds[1:]:
         return dataset.folds
-    count = min(_DEFAULT_FOLDS, len(dataset) // 2) if folds is None else folds
+    small = sum(graph.n**2 for graph in dataset) <= _MOST_NODE_PAIRS_FOR_TEN_FOLDS
+    count = min(10 if small else 5, len(dataset) // 2) if folds is None else folds
     labels = dataset.targets if dataset.task == "classification" else None
     cuts = (k_folds(len(dataset), count, seed=seed + k, labels=labels) for k in range(repeats))
     return list(itertools.chain.from_iterable(cuts))
@@ -149,7 +151,7 @@ def _add_row(result: Comparison, name: str, model: Any, fits: list[Arrays], y: A
             spread = np.where(np.ptp(y[train], axis=0) > 0, y[train].std(axis=0), 1)
             truth, guess = truth / spread, guess / spread
         scores.append(float(METRICS[result.metric].score(truth, guess)))
-    description = (inspect.getdoc(model) or "").partition("\n")[0]
+    description = (inspect.getdoc(model) or "").partition("\n")[0].replace("``", "")
     seconds = sum(float(fit["seconds"]) for fit in fits)
     mean, std = float(np.mean(scores)), float(np.std(scores, ddof=1))
     result.rows.append(Row(name, model.quantum, description, mean, std, seconds, scores))
@@ -157,9 +159,18 @@ def _add_row(result: Comparison, name: str, model: Any, fits: list[Arrays], y: A
     drawn = {key.removeprefix("attention_"): matrix for key, matrix in fits[0].items()}
     if shown := {int(k): matrix for k, matrix in drawn.items() if k.isdigit()}:
         result.attention[name] = shown
-    notes = [str(note) for fit in fits for note in fit["notes"]]
-    if notes:
-        result.notes.append(f"{name} gave {len(notes)} warning(s), the first: {notes[0]}")
+
+
+def _model_notes(outcomes: dict[str, list[Arrays]]) -> list[str]:
+    """Each kind of warning once, with its models. Those that differ only in numbers are alike."""
+    kinds: dict[str, tuple[str, list[str]]] = {}
+    for name, fits in outcomes.items():
+        for note in (str(note) for fit in fits for note in fit.get("notes", ())):
+            kinds.setdefault(re.sub(r"[\d,.]+", "", note), (note, []))[1].append(name)
+    return [
+        f"From {', '.join(dict.fromkeys(names))}, {len(names)} time(s), first as: {first}"
+        for first, names in kinds.values()
+    ]
 
 
 def _judge(result: Comparison) -> None:
@@ -226,7 +237,7 @@ def compare(
     through the current cache and executor.
 
     Args:
-        folds: By default the data's own, else 10, stratified by class.
+        folds: By default the data's own, else 10, or 5 for larger data; stratified by class.
         repeats: How many different cuts into folds to make.
         metric: A key of ``scores.METRICS``; by default "accuracy" or "mae".
         shuffle_labels: Deal the targets out at random, to see what chance looks like.
@@ -266,5 +277,6 @@ def compare(
     if not result.rows:
         causes = " ".join(f"{name}: {why}" for name, why in result.skipped.items())
         raise CapabilityError(f"No model could run. {causes}")
+    result.notes += _model_notes(outcomes)
     _judge(result)
     return result

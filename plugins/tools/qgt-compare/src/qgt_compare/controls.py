@@ -52,13 +52,15 @@ def _sizes(graphs: Sequence[Graph]) -> Array:
 class GraphSize(Control):
     """A random forest that sees only the numbers of nodes and edges."""
 
-    def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
+    def __init__(self, task: str, seed: int = 0) -> None:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+        forest = RandomForestRegressor if task == "regression" else RandomForestClassifier
+        self._forest = forest(50, min_samples_leaf=3, random_state=seed)
+
+    def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
         y = np.asarray(y)
-        forest = RandomForestRegressor if self.task == "regression" else RandomForestClassifier
         self._shape = y.shape[1:]
-        self._forest = forest(50, min_samples_leaf=3, random_state=self.seed)
         self._forest.fit(_sizes(graphs), y.ravel() if y.size == len(y) else y)
         return self
 

@@ -10,6 +10,8 @@ from qgt_data import SYMBOLS
 
 _SIDE = 200
 _MARGIN = 12
+_MOST_NUMBERED = 30
+_BONDS = {"single", "double", "triple", "aromatic"}
 
 
 def _layout(graph: Graph) -> Array:
@@ -33,12 +35,17 @@ def _layout(graph: Graph) -> Array:
     return _SIDE / 2 + points * (_SIDE / 2 - _MARGIN) / max(np.abs(points).max(), 1e-9)
 
 
-def _captions(graph: Graph) -> list[str]:
+def _captions(graph: Graph) -> list[tuple[str, str]]:
+    """What is written on each node, and what its tooltip says. Carbon is bare, as in a formula."""
     labels = [None] * graph.n if graph.node_labels is None else graph.node_labels.tolist()
-    atoms = graph.edge_labels is not None and "single" in graph.edge_labels.tolist()
-    if atoms or graph.positions is not None:
-        labels = [SYMBOLS.get(label, label) for label in labels]  # type: ignore[arg-type]
-    return [f"node {k}" + ("" if label is None else f": {label}") for k, label in enumerate(labels)]
+    kinds = set() if graph.edge_labels is None else set(graph.edge_labels.tolist())
+    if (kinds & _BONDS or graph.positions is not None) and set(labels) <= SYMBOLS.keys():
+        symbols = [SYMBOLS[label] for label in labels]  # type: ignore[index]
+        return [(s * (s != "C"), f"node {k}: {s}") for k, s in enumerate(symbols)]
+    return [
+        (str(k) * (graph.n <= _MOST_NUMBERED), f"node {k}" + f": {label}" * (label is not None))
+        for k, label in enumerate(labels)
+    ]
 
 
 def picture(graph: Graph, attention: Array) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """``qgt correlate``."""
 
+import errno
 import glob
 import shutil
 import zipfile
@@ -13,7 +14,7 @@ import click
 import numpy as np
 
 import qgt_data
-from qgt_core import Array, Backend, TooLargeError
+from qgt_core import Array, Backend, QgtError, TooLargeError
 from qgt_core.graph_states import stream_correlations
 from qgt_core.options import (
     Numbers,
@@ -44,8 +45,15 @@ def _writing_npz(path: Path, size: int) -> Iterator[zipfile.ZipFile]:
             f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free. "
             "Use --precision single, --max-nodes or --limit."
         )
-    with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        yield archive
+    try:
+        with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+            yield archive
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise QgtError(
+            f"Cannot write {path}: {error.strerror}. Make room, or choose another --out."
+        ) from None
 
 
 def _add(archive: zipfile.ZipFile, key: str, array: Array) -> None:
