@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array
+from qgt_fast import blocks
 from qgt_fast.planner import Part, Plan
 from qgt_fast.vectors import Vectors
+
+
+def _rates(vectors: Vectors) -> Array:
+    """The factor on each angle that moves the strength of ZZ into the times."""
+    return np.resize([1, vectors.zz], vectors.angles.shape[1])
 
 
 def _solve(parts: Sequence[Part], vectors: Vectors) -> list[tuple[Array, Array]]:
@@ -19,7 +25,7 @@ def _solve(parts: Sequence[Part], vectors: Vectors) -> list[tuple[Array, Array]]
     if by_cones := {key: part.cones for key, part in distinct.items() if part.cones}:
         from qgt_fast import cones
 
-        solved = cones.values([*by_cones.values()], vectors.angles, vectors.dtype)
+        solved = cones.values([*by_cones.values()], vectors.angles * _rates(vectors), vectors.dtype)
         found.update(zip(by_cones, solved, strict=True))
     results = []
     for key in keys:
@@ -48,8 +54,7 @@ def values(plans: Sequence[Plan], vectors: Vectors) -> list[Array]:
         own = [next(solved) for _ in plan.parts]
         joined = own[0][0]
         if len(own) > 1:
-            spins = _joined_spins(plan, own).astype(vectors.dtype)
-            joined = spins[:, :, None, :, None] * spins[:, None, :, None, :]
+            joined = blocks.products(_joined_spins(plan, own).astype(vectors.dtype))
             for part, (block, _) in zip(plan.parts, own, strict=True):
                 joined[_block(part)] = block
         results.append(joined)
@@ -64,10 +69,10 @@ def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Arra
         shares = [(cotangent, np.zeros((*cotangent.shape[:2], 3)))]
         if plan.parts[1:]:
             spins = _joined_spins(plan, [next(solved) for _ in plan.parts])
-            across = cotangent + cotangent.transpose(0, 2, 1, 4, 3)
+            across = blocks.symmetric(cotangent)
             for part in plan.parts:
                 across[_block(part)] = 0
-            on_spins = np.einsum("hijab,hjb->hia", across, spins)
+            on_spins = blocks.through_products(across, spins)
             shares = [(cotangent[_block(part)], on_spins[:, part.nodes]) for part in plan.parts]
         for part, share in zip(plan.parts, shares, strict=True):
             jobs[bool(part.cones)].append((index, part.cones or part.graph, share))
@@ -79,5 +84,7 @@ def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Arra
         from qgt_fast import cones
 
         owners, covers, weights = zip(*jobs[True], strict=True)
-        np.add.at(slopes, list(owners), cones.gradients(covers, vectors.angles, weights))
+        rates = _rates(vectors)
+        found = cones.gradients(covers, vectors.angles * rates, weights)
+        np.add.at(slopes, list(owners), found * rates)
     return slopes

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Correlators, Observable, Result
+from qgt_core.resources import require_memory
 from qgt_core.walks import WalkProgram, frequencies
 from qgt_fast import assembly
 from qgt_fast.chebyshev import check_phase
@@ -93,10 +94,16 @@ class PlannedJob(_LayersJob):
                 f"Use {smaller}a smaller graph, or the Ising Hamiltonian, which has no such limit "
                 "at depth 1, nor deeper on sparse graphs."
                 if self.xy
-                else f"Its light cones are no smaller. Use {smaller}fewer edges or fewer layers: "
+                else f"Its light cones are too dense to help. Use {smaller}fewer edges or fewer layers: "
                 "depth 1 has no such limit.",
                 gradient=gradient,
             )
+        memory, k = max((own.cone_memory, k) for k, own in enumerate(plans))
+        require_memory(
+            memory * (1 + gradient),
+            f"The largest light cone of {self.programs[k]}",
+            "Use fewer edges or fewer layers: depth 1 has no such limit.",
+        )
 
     def run(self, shots: int | None, rng: Any) -> list[Result]:
         plans = self._plans()

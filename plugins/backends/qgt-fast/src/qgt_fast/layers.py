@@ -11,26 +11,11 @@ from functools import cache
 import numpy as np
 
 from qgt_core import Array
+from qgt_fast.blocks import last_mixer, on_pairs, symmetric
 from qgt_fast.register import Register, State
-
-IDENTITY = np.eye(3).ravel()
 
 # Column k is the axis, before the last mixer, that Z measures after k turns. X measures the next.
 _AXES = np.array([[0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
-_ABOUT_X = np.array(
-    [np.diag([1.0, 0, 0]), np.diag([0.0, 1, 1]), [[0, 0, 0], [0, 0, -1], [0, 1, 0]]]
-)
-
-
-def last_mixer(angles: Array, axes: Array = _AXES) -> Array:
-    """For each angle, the 3 x 3 rotation that the mixer applies to spins, times ``axes``."""
-    cos, sin = np.cos(2 * angles)[:, None, None], np.sin(2 * angles)[:, None, None]
-    return (_ABOUT_X[0] + cos * _ABOUT_X[1] + sin * _ABOUT_X[2]) @ axes
-
-
-def on_pairs(frames: Array) -> Array:
-    """The (items, 9, 9) maps F x F from flat blocks to flat blocks, for (items, 3, 3) F."""
-    return (frames[:, :, None, :, None] * frames[:, None, :, None, :]).reshape(-1, 9, 9)
 
 
 @cache
@@ -90,16 +75,16 @@ def measure(register: Register, angles: Array) -> tuple[Array, Array]:
             _turn(register, state, 1)
         moments[:, k] = register.moments(state)
     flat, (pairs, singles) = moments.reshape(register.items, -1), _places(n)
-    frames = last_mixer(angles[-1])
+    frames = last_mixer(angles[-1]) @ _AXES
     values = flat.take(pairs, axis=1) @ on_pairs(frames).swapaxes(1, 2)
     return values.reshape(-1, n, n, 3, 3), flat.take(singles, axis=1) @ frames.swapaxes(1, 2)
 
 
 def gradient(register: Register, angles: Array, on_values: Array, on_spins: Array) -> Array:
     """The (items, 2p + 1) gradients of :func:`measure`, for cotangents that are 0 where i = j."""
-    n, frames = register.n, last_mixer(angles[-1])
+    n, frames = register.n, last_mixer(angles[-1]) @ _AXES
     weights = (on_values.reshape(-1, n * n, 9) @ on_pairs(frames)).reshape(on_values.shape)
-    weights = weights + weights.transpose(0, 2, 1, 4, 3)
+    weights = symmetric(weights)
     singles = on_spins @ frames
     state, adjoint = _evolved(register, angles), register.zeros()
     for _ in range(2):

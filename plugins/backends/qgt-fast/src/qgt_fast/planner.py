@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from qgt_fast.cones import Cones
 
 _NEVER_SPLIT = 10  # A state of this many qubits costs less than planning would.
+_PER_AMPLITUDE = 0.15  # Rough nanoseconds for each qubit and pass, and next for one cone.
+_PER_NEAR_PAIR = 1500
+_SMALL_MEMORY = 2**28
 
 _PLANS: WeakKeyDictionary[Graph, dict[int | None, "Plan"]] = WeakKeyDictionary()
 
@@ -55,9 +58,15 @@ class Plan:
         return max((part.graph.n for part in self.parts if not part.cones), default=0)
 
     @property
+    def cone_memory(self) -> float:
+        """The bytes of the largest light cone, or 0."""
+        return max((part.cones.memory for part in self.parts if part.cones), default=0)
+
+    @property
     def details(self) -> dict[str, int]:
         """The sizes behind the cost."""
-        return {"components": len(self.parts), "qubits": self.qubits}
+        cones = sum(len(part.cones.distinct) for part in self.parts if part.cones)
+        return {"components": len(self.parts), "qubits": self.qubits, "cones": cones}
 
 
 def _components(graph: Graph) -> list[tuple[Array | None, Graph]]:
@@ -88,11 +97,27 @@ def _components(graph: Graph) -> list[tuple[Array | None, Graph]]:
     return parts
 
 
+def _cones(graph: Graph, depth: int | None) -> "Cones | None":
+    """The light cones of a connected graph, if they beat its state vector in time and memory."""
+    if depth is None:
+        return None
+    amplitudes = 2.0 ** min(graph.n, 200)
+    state_cost = _PER_AMPLITUDE * (depth + 3) * graph.n * amplitudes
+    # A guess from the mean degree spares small or dense graphs the search, and its compilation.
+    width = (depth - 1) * 2 * len(graph.edges) / graph.n
+    if width > 100 or graph.n**2 * (_PER_NEAR_PAIR + 10 * 2**width) > state_cost:
+        return None
+    from qgt_fast import cones
+
+    return cones.find(graph, depth, state_cost, max(24 * amplitudes, _SMALL_MEMORY))
+
+
 def plan(graph: Graph, ising_depth: int | None) -> Plan:
     """The plan for this many Ising layers, or for None, any layers that spread excitations."""
     if graph.n <= _NEVER_SPLIT:
         return Plan([Part(None, graph)])
     known = _PLANS.setdefault(graph, {})
     if ising_depth not in known:
-        known[ising_depth] = Plan([Part(nodes, part) for nodes, part in _components(graph)])
+        parts = [Part(nodes, own, _cones(own, ising_depth)) for nodes, own in _components(graph)]
+        known[ising_depth] = Plan(parts)
     return known[ising_depth]

@@ -1,7 +1,8 @@
 """One pool of threads for the kernels, which release the GIL."""
 
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
@@ -27,3 +28,17 @@ def spread(work: Callable[[int], T], workers: int) -> list[T]:
     finally:
         wait(others)
     return [first, *(other.result() for other in others)]
+
+
+def drain(work: Callable[[T], None], tasks: Sequence[T], workers: int) -> None:
+    """Do every task, each by the next free worker. An error or Ctrl-C drops those not begun."""
+    waiting = iter(tasks)
+
+    def run(_: int) -> None:
+        try:
+            for task in waiting:
+                work(task)
+        finally:
+            deque(waiting, maxlen=0)
+
+    spread(run, max(1, min(workers, len(tasks))))

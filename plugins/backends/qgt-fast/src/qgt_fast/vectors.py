@@ -11,8 +11,9 @@ from qgt_core import Array, Graph, Observable
 from qgt_core.resources import available_memory, require_memory, thread_count
 from qgt_core.sampling import sample_state
 from qgt_fast import layers
+from qgt_fast.blocks import IDENTITY
 from qgt_fast.register import Register
-from qgt_fast.threads import spread
+from qgt_fast.threads import drain
 
 FEWEST_QUBITS = 7
 """Smaller graphs are padded with idle qubits, to fill the kernels' vectors."""
@@ -64,21 +65,19 @@ class Vectors:
         count, on_cpu = len(couplings) * heads, self.device == "cpu"
         step = max(1, (_CPU_BATCH if on_cpu else _GPU_BATCH) >> n)
         threads = thread_count() if on_cpu and count << n > _CPU_BATCH else 1
-        outer, inner = min(threads, -(-count // step)), 1
+        outer, inner = threads, 1
         if 1 << n > _MOST_UNSHARED or (
             1 << n > _PER_THREAD
             and (count < threads or threads * self.memory(n, gradient=True) > available_memory())
         ):
             outer, inner = 1, min(threads, (1 << n) // _PER_THREAD)
-        starts = iter(range(0, count, step))
 
-        def run(_: int) -> None:
-            for start in starts:
-                graph, head = np.divmod(np.arange(start, min(start + step, count)), heads)
-                register = self._register(couplings[graph], inner)
-                work(register, self.angles.T.take(head, axis=1), slice(start, start + step))
+        def run(start: int) -> None:
+            graph, head = np.divmod(np.arange(start, min(start + step, count)), heads)
+            register = self._register(couplings[graph], inner)
+            work(register, self.angles.T.take(head, axis=1), slice(start, start + step))
 
-        spread(run, outer)
+        drain(run, range(0, count, step), outer)
 
     def _values(self, couplings: Array) -> tuple[Array, Array]:
         n, count = couplings.shape[1], len(couplings) * len(self.angles)
@@ -88,7 +87,7 @@ class Vectors:
             values[items], spins[items] = layers.measure(register, angles)
 
         self._batches(couplings, work)
-        values.reshape(count, -1, 9)[:, :: n + 1] = layers.IDENTITY
+        values.reshape(count, -1, 9)[:, :: n + 1] = IDENTITY
         shape = len(couplings), len(self.angles), n
         return values.reshape(*shape, n, 3, 3), spins.reshape(*shape, 3)
 
