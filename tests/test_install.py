@@ -26,7 +26,7 @@ def test_plain_install_correlates_without_torch_and_uninstalls(tmp_path):
     call(sys.executable, "-m", "venv", "--without-pip", "env")
     pip = (sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python")
     qgt = tmp_path / "env/bin/qgt"
-    call(*pip, "install", "--no-cache-dir", "--no-compile", f"qgt @ git+{ROOT.as_uri()}")
+    call(*pip, "install", "--no-cache-dir", "--no-compile", f"qgt @ git+file://localhost{ROOT}")
     installed = {package["name"] for package in json.loads(call(*pip, "list", "--format=json"))}
     assert not installed & {"torch", "numba", "scipy", "cirq-core", "pennylane"}
 
