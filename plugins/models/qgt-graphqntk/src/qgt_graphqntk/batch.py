@@ -13,9 +13,18 @@ import numpy as np
 from numba import njit
 from scipy.sparse import block_diag, csr_array
 
-from qgt_core import Aggregator, Array, Graph, InputError, NeighbourMean, NeighbourSum, registry
+from qgt_core import (
+    Aggregator,
+    Array,
+    Graph,
+    InputError,
+    NeighbourMean,
+    NeighbourSum,
+    TooLargeError,
+    registry,
+)
 from qgt_core.resources import require_memory
-from qgt_graphqntk.settings import Settings
+from qgt_graphqntk.settings import MAX_CIRCUIT_NODES, Settings
 
 # Tiles grow while that merges more nodes; without merging, small ones stay in cache.
 MERGED_TILE = 640
@@ -163,6 +172,12 @@ class Batch:
                 raise InputError(
                     "The quantum algorithm loads aggregation weights as probabilities, but some "
                     "are negative. Use the classical kernel, which takes any matrix."
+                )
+            if settings.quantum.backend is not None and starts[-1] > MAX_CIRCUIT_NODES:
+                raise TooLargeError(
+                    f"A backend runs circuits for every pair of nodes, so it takes "
+                    f"{MAX_CIRCUIT_NODES} nodes in all, not {starts[-1]:,}. Leave it out to "
+                    "emulate the same kernel."
                 )
             seeded = (f"{settings.quantum.seed} {graph.content_hash}" for graph in graphs)
             digests = b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in seeded)

@@ -10,13 +10,14 @@ from qgt_graphqntk.circuits import register_size
 from qgt_graphqntk.settings import Settings
 
 
-def quantum_costs(batch: Batch, settings: Settings) -> dict[str, Any]:
+def quantum_costs(batch: Batch, settings: Settings) -> dict[str, Any] | None:
     """Estimates, oracle queries and qubits. Exact probabilities have no finite query count.
 
     A query is one use of a sum's circuit or of its inverse. ``log10_coherent_queries`` is for
     one kernel entry when each estimate is nested in the next, as in the paper, and not measured.
     """
-    assert settings.quantum is not None
+    if settings.quantum is None:
+        return None
     bits, runs, depth = settings.quantum.bits, int(settings.quantum.runs), int(settings.depth)
     readouts = depth + 1 if settings.jumping_knowledge else 1
     estimates = (2 * depth - 1) * math.comb(len(batch.inputs) + 1, 2)

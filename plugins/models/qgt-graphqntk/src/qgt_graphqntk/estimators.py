@@ -121,7 +121,7 @@ class GraphQNTK(GraphNTK):
         quantum = Quantum(self.aggregation, self.bits, self.runs, self.seed, self.backend)
         return replace(super()._settings(), quantum=quantum)
 
-    def costs(self, graphs: Sequence[Graph]) -> dict[str, Any]:
+    def costs(self, graphs: Sequence[Graph]) -> dict[str, Any] | None:
         """The estimates, oracle queries and qubits that the Gram matrix of ``graphs`` needs."""
         graphs, settings = graph_list(graphs), self._settings()
         inputs = Encoder.fit(self.features, graphs)(graphs)

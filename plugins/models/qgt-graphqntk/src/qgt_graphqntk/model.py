@@ -13,6 +13,7 @@ from qgt_core import Aggregator, Array, Graph, InputError
 from qgt_core.cache import Arrays
 from qgt_core.storage import atomic_file, read_run
 from qgt_graphqntk.batch import Batch
+from qgt_graphqntk.costs import quantum_costs
 from qgt_graphqntk.features import Encoder, graph_list
 from qgt_graphqntk.gram import Prepared
 from qgt_graphqntk.jobs import executor
@@ -26,8 +27,11 @@ _ARRAYS = "model.npz"
 
 def _choose(graphs: list[Graph], problem: Problem, search: Search) -> tuple[Candidate, Arrays]:
     def work(gram: Array) -> Arrays:
-        best, merit = problem.choose(gram, np.arange(len(gram)), executor().map)
-        return {"merit": np.array(merit), "C": problem.strengths[best]}
+        merits = problem.merits(gram, np.arange(len(gram)), executor().map)
+        return {
+            "merit": np.array(merits.max()),
+            "C": np.array(problem.strengths[first_best(merits)]),
+        }
 
     tried = list(try_candidates(graphs, search, work, ["train", problem.identity()]))
     return tried[first_best(np.array([result["merit"] for _, result in tried]))]
@@ -42,6 +46,7 @@ class KernelModel:
         log_unit: The logarithm of the unit of a raw kernel.
         labels: The user's class labels, or for regression the shape of one target.
         selection: C, and the cross-validated merit that chose it, which is optimistic.
+        costs: What a quantum computer would need for the training matrix of a quantum kernel.
     """
 
     candidate: Candidate
@@ -53,6 +58,7 @@ class KernelModel:
     biases: Array
     labels: Array
     selection: dict[str, Any]
+    costs: dict[str, Any] | None = None
 
     @classmethod
     def train(
@@ -87,6 +93,7 @@ class KernelModel:
                 "merit": float(found["merit"]),
                 "converged": bool(converged[0]),
             },
+            quantum_costs(prepared.batch, candidate.settings),
         )
 
     def predict(self, graphs: Sequence[Graph]) -> Array:
@@ -124,6 +131,7 @@ class KernelModel:
             "log_unit": self.log_unit,
             "learner": asdict(self.learner),
             "selection": self.selection,
+            "quantum_costs": self.costs,
         }
 
     def write(self, folder: Path) -> None:
@@ -144,12 +152,14 @@ class KernelModel:
             candidate = Candidate(record["features"], settings, record["scaling"])
             learner, batch = Learner(**record["learner"]), _checked_batch(arrays)
             encoder = Encoder(candidate.features, arrays["known"])
-            rest = [arrays[name] for name in ("weights", "biases", "labels")]
+            weights, biases, labels = (arrays[name] for name in ("weights", "biases", "labels"))
             log_unit, selection = float(record["log_unit"]), record["selection"]
         except Exception as error:  # Damaged bytes raise nearly anything in zipfile and numpy.
             raise InputError(f"{folder} is damaged ({error}). Restore it or train again.") from None
         support = Prepared.of(batch, settings)
-        return cls(candidate, learner, encoder, support, log_unit, *rest, selection)
+        return cls(
+            candidate, learner, encoder, support, log_unit, weights, biases, labels, selection
+        )
 
 
 def _checked_batch(arrays: Arrays) -> Batch:

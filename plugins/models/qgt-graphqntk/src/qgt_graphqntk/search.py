@@ -238,13 +238,12 @@ class Problem:
         merit = -(errors / np.where(spread > 0, spread, 1)).mean(axis=1)
         return {"values": errors, "merit": merit, "converged": found.converged}
 
-    def choose(
+    def merits(
         self, gram: Array, members: Array, each: Callable[..., Iterator[Any]] = map
-    ) -> tuple[int, float]:
-        """The position of the best C, and its merit, by cross-validation within ``members``."""
+    ) -> Array:
+        """The merit of each C, by cross-validation within ``members``."""
         folds = self.folds(members, min(self.inner_folds, len(members)), self.learner.seed)
-        merits = np.mean([s["merit"] for s in each(partial(self.score, gram), folds)], axis=0)
-        return first_best(merits), merits.max()
+        return np.mean([s["merit"] for s in each(partial(self.score, gram), folds)], axis=0)
 
 
 def first_best(merits: Array) -> int:

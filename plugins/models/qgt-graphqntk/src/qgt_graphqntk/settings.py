@@ -22,6 +22,8 @@ PROTOCOLS = ("nested", "authors")
 MAX_LAYERS = 10_000
 MAX_BITS = 16
 MAX_RUNS = 255
+MAX_CIRCUIT_BITS = 6
+MAX_CIRCUIT_NODES = 32
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -50,6 +52,11 @@ class Quantum:
         check_choice("aggregation", self.aggregation, AGGREGATIONS)
         if self.bits is not None:
             check_whole("bits", self.bits, 1, MAX_BITS)
+        if self.backend is not None and (self.bits or 0) > MAX_CIRCUIT_BITS:
+            raise InputError(
+                f"On a backend, bits may be {MAX_CIRCUIT_BITS} at most, not {self.bits}: each one "
+                "doubles every circuit. Use fewer or none, or leave out the backend to emulate."
+            )
         check_whole("runs", self.runs, 1, MAX_RUNS)
         check_whole("seed", self.seed, 0, 2**32 - 1)
         if self.runs % 2 == 0:

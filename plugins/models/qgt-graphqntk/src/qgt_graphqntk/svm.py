@@ -2,7 +2,9 @@
 
 It solves libsvm's problem, to libsvm's tolerance, by the same pairwise steps (Fan, Chen and Lin,
 2005). Each C starts from the solution for the one before, and the steps run on a compact copy
-of the few graphs near the margin. With signs y and signed weights w, the problem is to maximise
+of the few graphs near the margin. Where they crawl, Newton steps take over.
+
+With signs y and signed weights w, the problem is to maximise
 y.w - w.K.w / 2, where w sums to 0 and y w lies in [0, C]. ``slopes`` is its gradient, y - K w.
 """
 
@@ -10,15 +12,19 @@ import numpy as np
 from numba import njit
 
 from qgt_core import Array
+from qgt_graphqntk.newton import newton_steps
 
 TOLERANCE = 1e-3
 MAX_STEPS = 500_000
 """Pairwise steps for one value of C: the limit that the paper's authors gave to libsvm."""
 
 _MARGIN = 0.05  # Graphs this close to the margin join the compact problem.
-_ROUND = 20  # Steps for each chosen graph, before the choice is made again.
+_ROUND = 4  # Steps for each chosen graph, before the choice is made again.
+_PATIENCE = 0.015  # Steps for each pair of free weights, before Newton steps are worth their cost.
 _BLOCK = 32
 _INDEX = 2**20 - 1
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
 
 
 @njit(inline="always")
@@ -28,7 +34,7 @@ def _ranked(value: float, index: int) -> int:
     return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
+@_compiled
 def _pair_steps(kernel: Array, state: Array, size: int, budget: int) -> int:
     """Optimise the compact problem, and return the number of steps taken."""
     weights, slopes, low, high, diagonal = state[0], state[1], state[2], state[3], state[4]
@@ -59,13 +65,41 @@ def _pair_steps(kernel: Array, state: Array, size: int, budget: int) -> int:
     return budget
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
+@_compiled
+def _copy_out(
+    kernel: Array, whole: Array, chosen: Array, size: int, compact: Array, state: Array
+) -> None:
+    """The problem of the chosen graphs, padded with zeros to ``size``."""
+    used = len(chosen)
+    for a in range(size):
+        for part in range(5):
+            state[part, a] = whole[part, chosen[a]] if a < used else 0.0
+    for a in range(used):
+        row, copy = kernel[chosen[a]], compact[a * size :]
+        for b in range(used):
+            copy[b] = row[np.uintp(chosen[b])]
+        for b in range(used, size):
+            copy[b] = 0.0
+
+
+@_compiled
+def _copy_back(kernel: Array, whole: Array, chosen: Array, state: Array) -> None:
+    weights, slopes = whole[0], whole[1]
+    for a in range(len(chosen)):
+        change, row = state[0, a] - weights[chosen[a]], kernel[chosen[a]]
+        if change:
+            weights[chosen[a]] = state[0, a]
+            for t in range(len(slopes)):
+                slopes[t] -= change * row[t]
+
+
+@_compiled
 def _solve(
     kernel: Array, whole: Array, chosen: Array, compact: Array, state: Array, budget: int
 ) -> tuple[float, bool]:
     """Optimise ``whole`` in place. Returns the bias, and whether it converged."""
     weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
-    count = len(weights)
+    count, crawled = len(weights), 0
     while True:
         top, bottom, total, free = -np.inf, np.inf, 0.0, 0
         for t in range(count):
@@ -73,10 +107,17 @@ def _solve(
             top = max(top, slopes[t] if rises else -np.inf)
             bottom = min(bottom, slopes[t] if falls else np.inf)
             total += slopes[t] if rises and falls else 0.0
+            chosen[free] = t
             free += rises and falls
         bias = total / free if free else (top + bottom) / 2
         if top - bottom < TOLERANCE or budget <= 0:
-            return bias, budget > 0
+            return bias, top - bottom < TOLERANCE
+        if crawled > _PATIENCE * free * free:
+            _copy_out(kernel, whole, chosen[:free], free, compact, state)
+            newton_steps(compact, compact[free * free :], state, free)
+            _copy_back(kernel, whole, chosen[:free], state)
+            crawled = 0
+            continue
         used = 0
         for t in range(count):
             chosen[used] = t
@@ -84,22 +125,28 @@ def _solve(
                 weights[t] > low[t] and slopes[t] < bias + _MARGIN
             )
         size = used + -used % _BLOCK
-        for a in range(size):
-            for part in range(5):
-                state[part, a] = whole[part, chosen[a]] if a < used else 0.0
-        for a in range(used):
-            row, copy = kernel[chosen[a]], compact[a * size :]
-            for b in range(used):
-                copy[b] = row[np.uintp(chosen[b])]
-            for b in range(used, size):
-                copy[b] = 0.0
-        budget -= 1 + _pair_steps(compact, state, size, min(budget, _ROUND * used))
-        for a in range(used):
-            change, row = state[0, a] - weights[chosen[a]], kernel[chosen[a]]
-            if change:
-                weights[chosen[a]] = state[0, a]
-                for t in range(count):
-                    slopes[t] -= change * row[t]
+        _copy_out(kernel, whole, chosen[:used], size, compact, state)
+        taken = 1 + _pair_steps(compact, state, size, min(budget, _ROUND * used))
+        _copy_back(kernel, whole, chosen[:used], state)
+        budget, crawled = budget - taken, crawled + taken
+
+
+@_compiled
+def _loosen(whole: Array, signs: Array, earlier: float, strength: float) -> bool:
+    """Scale the solution for one C to a start for the next. False if it is already the solution."""
+    weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
+    bounded = 0
+    for t in range(len(signs)):
+        bounded += abs(weights[t]) == earlier
+    if not bounded and earlier < np.inf:
+        return False
+    ratio = strength / earlier
+    for t in range(len(signs)):
+        bound = signs[t] * strength
+        weights[t] = bound if abs(weights[t]) == earlier else weights[t] * ratio
+        slopes[t] = signs[t] - (signs[t] - slopes[t]) * ratio
+        low[t], high[t] = min(bound, 0.0), max(bound, 0.0)
+    return True
 
 
 def svm_path(kernel: Array, signs: Array, strengths: Array) -> tuple[Array, Array, Array]:
@@ -111,22 +158,14 @@ def svm_path(kernel: Array, signs: Array, strengths: Array) -> tuple[Array, Arra
     count = len(signs)
     size = count + -count % _BLOCK
     kernel = np.ascontiguousarray(kernel, dtype=float)
-    scratch = np.empty(count + 1, np.int64), np.empty(size * size), np.empty((5, size))
+    scratch = np.empty(count + 1, np.int64), np.empty(2 * size * size), np.empty((8, size))
     whole = np.zeros((5, count))
-    weights, slopes, low, high, _ = whole
     whole[1], whole[4] = signs, kernel.diagonal()
     path, biases = np.empty((len(strengths), count)), np.empty(len(strengths))
-    converged, earlier = np.ones(len(strengths), bool), np.inf
-    for k, strength in enumerate(strengths):
-        bounded = np.abs(weights) == earlier
-        if k and not bounded.any():
-            break
-        weights *= strength / earlier
-        weights[bounded] = (signs * strength)[bounded]
-        slopes[:] = signs - (signs - slopes) * (strength / earlier)
-        low[:], high[:] = np.minimum(signs * strength, 0), np.maximum(signs * strength, 0)
-        biases[k:], converged[k:] = _solve(kernel, whole, *scratch, MAX_STEPS)
-        path[k:], earlier = weights, strength
-        if not converged[k]:
-            break
+    converged, earlier = np.empty(len(strengths), bool), np.inf
+    bias, done = 0.0, True
+    for k, strength in enumerate(strengths.tolist()):
+        if done and _loosen(whole, signs, earlier, strength):
+            (bias, done), earlier = _solve(kernel, whole, *scratch, MAX_STEPS), strength
+        path[k], biases[k], converged[k] = whole[0], bias, done
     return path, biases, converged
