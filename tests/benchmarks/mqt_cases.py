@@ -13,9 +13,9 @@ import qgt_mqt
 PAPER = json.loads((Path(__file__).parents[1] / "golden/fci.json").read_text())["molecules"]
 CONTROLS = {
     "quantum attention": {},
-    "classical transformer": {"encoder": "classical"},
+    "classical transformer": {"preset": "classical"},
     "untrained network": {"steps": 0},
-    "polynomial basis": {"encoder": "polynomial"},
+    "polynomial basis": {"preset": "polynomial"},
 }
 
 

@@ -24,7 +24,7 @@ def water():
 
 def curves():
     for name in PAPER:
-        for label, settings in (CONTROLS | {"16 features": {"features": 16}}).items():
+        for label, settings in CONTROLS.items():
             cell = trial(name, *paper_points(name), "bohr", **settings)
             print(f"{name:5} {label:22} {cell}", flush=True)
 
@@ -41,15 +41,14 @@ def transfer():
     # Only lengths from 0.6 to 4.4 Bohr, without the training points.
     unseen = [k for k in range(5, 44) if k % 10 != 4]
     lithium_hydride = (five, *(part[unseen] for part in paper_points("LiH")), "bohr")
-    for features, cases in [
-        (32, {"LiH, 5 points only": (lithium_hydride, 0), "LiH, filled": (lithium_hydride, None)}),
-        (96, {"water": (water(), None)}),
-    ]:
-        encoder = pretrain(sources, features=features, steps=200, seed=100)
-        for name, (case, added) in cases.items():
-            for label, init in [("from scratch", None), ("fine-tuned", encoder)]:
-                cell = trial(*case, init=init, features=features, added=added)
-                print(f"{name:19} {label:13} {cell}", flush=True)
+    encoder = pretrain(sources, features=32, steps=200, seed=100)
+    for name, added in [("LiH, 5 points only", 0), ("LiH, filled", None)]:
+        for label, init in [("from scratch", None), ("fine-tuned", encoder)]:
+            cell = trial(*lithium_hydride, init=init, added=added)
+            print(f"{name:19} {label:13} {cell}", flush=True)
+    # From scratch, water is the first row of `surface`.
+    encoder = pretrain(sources, features=96, steps=200, seed=100)
+    print(f"{'water':19} {'fine-tuned':13} {trial(*water(), init=encoder)}", flush=True)
 
 
 if __name__ == "__main__":

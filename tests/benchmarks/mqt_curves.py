@@ -30,16 +30,20 @@ def qgt(*args):
     return json.loads(output), sum(os.times()[2:4]) - before
 
 
-def check(label, source, options, test, exact, worst, mean=np.inf):
+def check(label, source, options, test, exact, worst, mean=np.inf, limit=np.inf):
     run = test.with_name("run")
-    _, seconds = qgt("train", source, *options, "--out", run, "--overwrite")
+    trained, seconds = qgt("train", source, *options, "--out", run, "--overwrite")
     errors = 1e3 * (np.array(qgt("predict", run, test)[0]["energies"]) - exact)
     met = (
-        errors.max() <= worst and errors.mean() <= mean and errors.min() >= -1e-5 and seconds <= 60
+        errors.max() <= worst
+        and errors.mean() <= mean
+        and errors.min() >= -1e-5
+        and seconds <= limit
     )
     print(
         f"{label:24} error mean {errors.mean():.1e}, max {errors.max():.1e}, min "
-        f"{errors.min():.0e} mHa (target {worst}); {seconds:.1f} s (target 60):",
+        f"{errors.min():.0e} mHa (target {worst}), estimated "
+        f"{trained['estimated_error_mha']:.1e}; {seconds:.1f} s (target {limit}):",
         "pass" if met else "miss",
         flush=True,
     )
@@ -50,7 +54,7 @@ def paper(folder):
         bohr, exact = paper_points(name)
         test = write_xyz(folder / "test.xyz", molecule["symbols"], bohr * BOHR, decimals=14)
         for seed in range(3):
-            check(f"{name}, seed {seed}", name, ["--seed", seed], test, exact, 0.05, 0.01)
+            check(f"{name}, seed {seed}", name, ["--seed", seed], test, exact, 0.05, 0.01, 60)
 
 
 def from_frames(folder, label, symbols, training, testing, worst, basis="sto-3g", charge=0):

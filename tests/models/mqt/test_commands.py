@@ -83,12 +83,42 @@ def test_plot(ion, tmp_path):
     assert ".png" in qgt_error("mqt", "plot", run, "--out", tmp_path / "c.txt")
 
 
-def test_plot_of_a_surface(tmp_path):
-    frames = write_xyz(tmp_path / "a.xyz", "HHH", bent([0.8, 1, 1.1], [1, 0.8, 1.1], [60, 70, 90]))
-    options = ["--charge", 1, "--encoder", "polynomial"]
-    qgt_json("mqt", "train", frames, *options, "--out", tmp_path / "run")
-    qgt_json("mqt", "plot", tmp_path / "run", "--out", tmp_path / "c.svg")
-    assert "ordered by exact energy" in (tmp_path / "c.svg").read_text()
+@pytest.mark.parametrize(
+    ("frames", "label"),
+    [
+        (
+            bent(*np.reshape(np.meshgrid([0.8, 1.1], [0.8, 1.1], [60, 80]), (3, -1))),
+            "ordered by exact energy",
+        ),
+        (bent(0.9, 0.9, [130, 70, 100]), "Angle H2-H1-H3 (degrees)"),
+        (bent([0.7, 0.9, 1.3], [1.6, 1.0, 0.8], 180), "Distance from H1 to H2"),
+    ],
+    ids=["surface", "bend", "reaction path"],
+)
+def test_plot_without_frames_takes_new_geometries_between_them(frames, label, tmp_path):
+    source = write_xyz(tmp_path / "a.xyz", "HHH", posed(frames), "charge=1", decimals=3)
+    options = ["--preset", "polynomial", "--features", 20, "--added", 60]
+    qgt_json("mqt", "train", source, *options, "--out", tmp_path / "run")
+    result = qgt("mqt", "plot", tmp_path / "run", "--out", tmp_path / "c.svg", "--json")
+    assert len(set(json.loads(result.stdout)["exact"])) > 20 and "outside" not in result.stderr
+    assert label in (tmp_path / "c.svg").read_text()
+
+
+def test_bohr_is_remembered_and_the_run_folder_has_a_default_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bohr = write_xyz(tmp_path / "h2.xyz", "HH", chain(2, [1.40104]))
+    angstrom = write_xyz(tmp_path / "other.xyz", "HH", chain(2, [0.7414]))
+    qgt_json("mqt", "train", bohr, "--unit", "bohr", "--preset", "polynomial", "--seed", 2)
+    for frames in ([bohr], [angstrom, "--unit", "angstrom"]):
+        found = qgt_json("mqt", "predict", "runs/h2-polynomial-2", *frames)
+        assert found["energies"] == pytest.approx([-1.13727], abs=1e-5)
+
+
+def test_a_spin_in_another_programs_spelling_is_not_ignored(tmp_path):
+    frames = write_xyz(tmp_path / "a.xyz", "HH", chain(2, [1.0]), "spin=2")
+    command = ["mqt", "train", frames, "--preset", "polynomial", "--out", tmp_path / "run"]
+    assert "spin=2" in qgt_error(*command)
+    assert qgt_json(*command, "--multiplicity", 3)["molecule"]["multiplicity"] == 3
 
 
 @pytest.mark.parametrize(

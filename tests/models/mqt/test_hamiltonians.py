@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
 
 def quick(molecule, frames, unit="angstrom", head_steps=0):
     scan = Scan.of(molecule, frames, unit=unit)
-    return train(scan, encoder="polynomial", added=0, head_steps=head_steps)
+    return train(scan, preset="polynomial", added=0, head_steps=head_steps)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from qgt_mqt import MQT, Encoder, Molecule, Scan, Settings, checkpoints, load_sc
 from qgt_mqt.descent import Task
 from qgt_mqt.domain import Domain
 from qgt_mqt.energy import SectorHamiltonians
+from qgt_mqt.head import shortfalls
 from qgt_mqt.orbitals import Gauge
 from qgt_mqt.scans import TEST_LENGTHS, TRAINING_LENGTHS
 from support import finite_difference
@@ -37,9 +38,9 @@ def umbrella(heights):
     ("name", "settings"),
     [
         ("H4", {}),
-        ("H2", {"encoder": "classical", "steps": 20}),
+        ("H2", {"preset": "classical", "steps": 20}),
         ("LiH", {"steps": 0}),
-        ("BeH2", {"encoder": "polynomial"}),
+        ("BeH2", {"preset": "polynomial"}),
     ],
 )
 def test_the_papers_curves(name, settings):
@@ -118,10 +119,25 @@ def test_frames_outside_the_training_range_are_flagged_and_stay_above_fci():
 
 
 def test_a_poor_fit_is_reported():
-    with pytest.warns(QgtWarning, match="variance reaches"):
+    with pytest.warns(QgtWarning, match="mHa too high"):
         fit(H4, chain(4, [0.5, 3.0]), features=2)
     with pytest.warns(QgtWarning, match="still falling"):
         fit(H3_PLUS, chain(3, [0.8, 1.2]), head_steps=10)
+
+
+@pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
+def test_the_estimated_error_is_near_the_true_one():
+    model, frames = fit(H4, chain(4, [0.7, 2.0]), features=3), chain(4, np.linspace(0.7, 2, 14))
+    worst = 1e3 * (energies(model, frames) - pyscf_fci("HHHH", frames)).max()
+    assert 0.5 * worst < model.metrics["estimated_error_mha"] < 2 * worst
+
+
+def test_an_excited_state_of_another_symmetry_is_noticed_despite_no_variance():
+    molecule, bohr = Molecule((1, 1)), chain(2, [1.4])
+    hamiltonians = SectorHamiltonians(Gauge.fixed_at(molecule, bohr[0]), bohr)
+    levels, states = np.linalg.eigh(hamiltonians.apply(np.eye(3), [0, 0, 0]))
+    found = shortfalls(states.T[[1]], hamiltonians, np.random.default_rng(0))
+    assert found == pytest.approx([levels[1] - levels[0]], abs=1e-6)
 
 
 def test_gradient_of_the_energy_by_the_attention_weights():
@@ -207,9 +223,9 @@ def test_fine_tuning_starts_from_the_pretrained_encoder_and_leaves_it_alone(tmp_
         MQT.load(tmp_path / "encoder")
 
 
-@pytest.mark.parametrize("encoder", ["quantum", "classical", "polynomial"])
-def test_a_saved_model_predicts_the_same(encoder, tmp_path):
-    model, frames = fit(H3_PLUS, chain(3, [0.8, 1.2]), encoder=encoder), chain(3, [0.9, 1.1])
+@pytest.mark.parametrize("preset", ["default", "classical", "polynomial"])
+def test_a_saved_model_predicts_the_same(preset, tmp_path):
+    model, frames = fit(H3_PLUS, chain(3, [0.8, 1.2]), preset=preset), chain(3, [0.9, 1.1])
     model.save(tmp_path / "run")
     np.testing.assert_array_equal(
         energies(MQT.load(tmp_path / "run"), frames), energies(model, frames)

@@ -22,13 +22,15 @@ from qgt_core.options import (
     table,
 )
 from qgt_core.storage import atomic_file, check_output, to_json
-from qgt_mqt.settings import ENCODERS, MAPPINGS, Settings
+from qgt_mqt.settings import MAPPINGS, PRESETS, Settings
 
 if TYPE_CHECKING:
     from qgt_mqt.model import MQT
     from qgt_mqt.scans import Scan
 
-_MOLECULE = ("basis", "charge", "multiplicity", "active")
+_MOLECULE = ("basis", "charge", "multiplicity", "active", "unit")
+_UNITS = click.Choice(("angstrom", "bohr"), case_sensitive=False)
+_POINTS = 49
 _molecule_options = stack(
     click.option("--basis", help="A basis that PySCF knows.  [default: sto-3g; H2: 6-31g]"),
     click.option("--charge", type=int, help="Net charge.  [default: the file's charge=, or 0]"),
@@ -41,12 +43,15 @@ _molecule_options = stack(
         metavar="ELECTRONS,ORBITALS",
         help="Correlate only this active space.  [default: everything]",
     ),
+    click.option(
+        "--unit", type=_UNITS, default="angstrom", show_default=True, help="Of XYZ coordinates."
+    ),
 )
 _network_options = stack(
     click.option(
-        "--encoder",
-        type=click.Choice(ENCODERS),
-        help=f"Quantum attention or a control.  [default: {Settings.encoder}]",
+        "--preset",
+        type=click.Choice(PRESETS),
+        help="default: quantum attention. The others are classical controls.",
     ),
     click.option("--width", type=int, help=f"Size of a token.  [default: {Settings.width}]"),
     click.option("--layers", type=int, help=f"Attention layers.  [default: {Settings.layers}]"),
@@ -57,13 +62,14 @@ _network_options = stack(
     click.option(
         "--steps",
         type=int,
-        help=f"Steps on the whole network, for each molecule.  [default: {Settings.steps}]",
+        help=f"Steps on the whole network; 0 leaves it untrained.  [default: {Settings.steps}]",
     ),
     seed_option,
 )
 _run_and_frames = stack(
     click.argument("run", type=click.Path(path_type=Path)),
     click.argument("frames", type=click.Path(exists=True, path_type=Path), required=False),
+    click.option("--unit", type=_UNITS, help="Of XYZ coordinates.  [default: as in training]"),
 )
 _mapping_option = click.option(
     "--mapping",
@@ -79,7 +85,8 @@ def mqt() -> None:
     """Learn a molecule's energy curve or surface with the Molecular Quantum Transformer.
 
     XYZ files are in Angstrom and energies in Hartree. Where FRAMES is left out, a molecule
-    trained by name uses the paper's 49 test points, and any other its training frames.
+    trained by name uses the paper's 49 test points. Any other uses its training frames, except
+    that `plot` takes 49 new geometries between them.
     """
 
 
@@ -91,14 +98,14 @@ def _scans(sources: tuple[str, ...], options: dict[str, Any]) -> list["Scan"]:
     return [load_scan(source, **molecule) for source in sources]
 
 
-def _open(run: Path, frames: Path | None) -> tuple["MQT", Array]:
+def _open(run: Path, frames: Path | None, unit: str | None) -> tuple["MQT", Array]:
     """A model and the geometries to use it on, in Bohr."""
     from qgt_mqt.model import MQT
     from qgt_mqt.scans import paper_geometries, read_geometries
 
     model = MQT.load(run)
     if frames is not None:
-        return model, read_geometries(frames, model.molecule)
+        return model, read_geometries(frames, model.molecule, unit or model.file_unit)
     return model, model.domain.frames if model.name is None else paper_geometries(model.name)
 
 
@@ -119,6 +126,11 @@ def _flag_outside(model: "MQT", bohr: Array) -> Array:
     return outside
 
 
+def _estimate(mha: float) -> str:
+    """The check that gives the estimate cannot resolve smaller errors."""
+    return f"{mha:.3g} mHa" if mha >= 0.01 else "below 0.01 mHa"
+
+
 def _rows(columns: dict[str, list[str]], outside: Array) -> str:
     notes = ["outside the training range" if flag else "" for flag in outside]
     rows = zip(range(1, len(notes) + 1), *columns.values(), notes, strict=True)
@@ -135,13 +147,15 @@ def _rows(columns: dict[str, list[str]], outside: Array) -> str:
 @click.option(
     "--init", type=click.Path(path_type=Path), help="Start from the encoder in this run folder."
 )
-@out_option("The run folder to write.")
+@out_option("The run folder to write.  [default: runs/SOURCE-PRESET-SEED]", required=False)
 @compute_options
 @json_option
 def train(
-    source: str, init: Path | None, out: Path, overwrite: bool, as_json: bool, **options: Any
+    source: str, init: Path | None, out: Path | None, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     """Train on SOURCE: H2, LiH, BeH2, H4, or an XYZ file of one molecule's geometries."""
+    preset = options["preset"] or Settings.preset
+    out = out or Path("runs", f"{Path(source).name.split('.')[0]}-{preset}-{options['seed']}")
     check_output(out, overwrite=overwrite, folder=True)
     (scan,) = _scans((source,), options)
     from qgt_mqt import Encoder, training
@@ -156,8 +170,8 @@ def train(
         f"{model.molecule} ({found['qubits']} qubits)\n"
         f"Geometries: {found['frames']} given, {found['added']} added, spanning dimension "
         f"{found['dimension']}\n"
-        f"Largest energy variance between the frames: {found['max_variance']:.1e} Ha^2\n"
-        f"Saved in {out}",
+        f"Estimated largest error between the frames: {_estimate(found['estimated_error_mha'])}\n"
+        f"Wrote the model to {out}; {found['seconds']:.1f} s.",
     )
 
 
@@ -182,18 +196,18 @@ def pretrain(
     }
     training.pretrain(scans, **options).save(out, record, overwrite=overwrite)
     names = ", ".join(str(scan.molecule) for scan in scans)
-    report(as_json, {"out": out, **record}, f"Pretrained on {names}\nSaved in {out}")
+    report(as_json, {"out": out, **record}, f"Pretrained on {names}\nWrote the encoder to {out}.")
 
 
 @mqt.command()
 @_run_and_frames
 @compute_options
 @json_option
-def predict(run: Path, frames: Path | None, as_json: bool) -> None:
+def predict(run: Path, frames: Path | None, unit: str | None, as_json: bool) -> None:
     """Print the energy of the learned state at each frame."""
     from qgt_mqt.model import POOR_VARIANCE
 
-    model, bohr = _open(run, frames)
+    model, bohr = _open(run, frames, unit)
     outside, found = _flag_outside(model, bohr), model.predict(bohr, unit="bohr")
     _warn(
         (found.variances > POOR_VARIANCE) & ~outside,
@@ -212,12 +226,13 @@ def predict(run: Path, frames: Path | None, as_json: bool) -> None:
 @backend_options
 @shots_option
 @seed_option
+@compute_options
 @json_option
-def measure(run: Path, frames: Path | None, as_json: bool, **job: Any) -> None:
+def measure(run: Path, frames: Path | None, unit: str | None, as_json: bool, **job: Any) -> None:
     """Prepare each frame's state on a gate backend and measure its energy there."""
     from qgt_mqt.export import measured
 
-    model, bohr = _open(run, frames)
+    model, bohr = _open(run, frames, unit)
     outside, results = _flag_outside(model, bohr), measured(model, bohr, **job)
     energies = [float(result.values) for result in results]
     errors = [0.0 if result.errors is None else float(result.errors) for result in results]
@@ -234,21 +249,28 @@ def measure(run: Path, frames: Path | None, as_json: bool, **job: Any) -> None:
 @_run_and_frames
 @_mapping_option
 @out_option("The JSON file to write.")
+@compute_options
 @json_option
 def export(
-    run: Path, frames: Path | None, mapping: str, out: Path, overwrite: bool, as_json: bool
+    run: Path,
+    frames: Path | None,
+    unit: str | None,
+    mapping: str,
+    out: Path,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Write each frame's qubit Hamiltonian and learned state."""
     check_output(out, overwrite=overwrite)
     from qgt_mqt.export import exported
 
-    model, bohr = _open(run, frames)
+    model, bohr = _open(run, frames, unit)
     _flag_outside(model, bohr)
     content = exported(model, bohr, mapping)
     with atomic_file(out) as file:
         file.write(to_json(content).encode())
     summary = {"out": out, "frames": len(bohr), "qubits": content["qubits"], "mapping": mapping}
-    report(as_json, summary, f"Wrote {len(bohr)} frames on {content['qubits']} qubits to {out}")
+    report(as_json, summary, f"Wrote {len(bohr)} frames on {content['qubits']} qubits to {out}.")
 
 
 @mqt.command()
@@ -266,6 +288,7 @@ def export(
 def plot(
     run: Path,
     frames: Path | None,
+    unit: str | None,
     beside: tuple[Path, ...],
     out: Path,
     overwrite: bool,
@@ -277,7 +300,9 @@ def plot(
     from qgt_mqt.plotting import picture_format, plot_curves
 
     picture_format(out)
-    model, bohr = _open(run, frames)
+    model, bohr = _open(run, frames, unit)
+    if frames is None and model.name is None:
+        bohr = model.domain.along(_POINTS)
     models = {str(run): model} | {str(path): MQT.load(path) for path in beside}
     for name, other in models.items():
         if other.molecule != model.molecule:
@@ -291,9 +316,10 @@ def plot(
     errors = {name: np.ma.masked_invalid(1e3 * (e - exact)) for name, e in curves.items()}
     errors["Hartree-Fock"] = np.ma.masked_invalid(1e3 * (mean_field - exact))
     rows = [{"model": n, "mean_mha": e.mean(), "max_mha": e.max()} for n, e in errors.items()]
-    cells = [(name, f"{e.mean():.2g}", f"{e.max():.2g}") for name, e in errors.items()]
+    cells = [(name, f"{e.mean():.3g}", f"{e.max():.3g}") for name, e in errors.items()]
     report(
         as_json,
         {"out": out, "rows": rows, "exact": exact, "energies": curves[str(run)]},
-        table([("model", "mean error (mHa)", "max error (mHa)"), *cells]) + f"\nSaved {out}",
+        table([("model", "mean error (mHa)", "max error (mHa)"), *cells])
+        + f"\nWrote the picture to {out}.",
     )

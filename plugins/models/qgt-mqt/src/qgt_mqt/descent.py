@@ -43,7 +43,7 @@ class Task(nn.Module):
     def memory(molecule: Molecule, settings: Settings) -> int:
         """About the bytes that a batch's backward pass and the head's optimiser hold."""
         tokens = _BATCH * sum(molecule.numbers) * len(molecule.numbers)
-        simulated = 160 * settings.layers << settings.width if settings.encoder == "quantum" else 0
+        simulated = 160 * settings.layers << settings.width if settings.preset == "default" else 0
         return tokens * simulated + 64 * settings.feature_count * molecule.determinants
 
     def forward(self, features: Tensor) -> Tensor:

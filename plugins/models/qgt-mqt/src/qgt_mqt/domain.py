@@ -27,7 +27,7 @@ _OVERSHOOT = 0.03
 _EXTRAPOLATION = 0.1
 
 
-def _spanning_tree(points: Array) -> tuple[Array, Array, Array]:
+def spanning_tree(points: Array) -> tuple[Array, Array, Array]:
     """The ends and lengths of the edges of a minimum spanning tree, in linear memory."""
     distance, parent = np.full(len(points), np.inf), np.zeros(len(points), dtype=int)
     waiting, newest = np.ones(len(points), dtype=bool), 0
@@ -49,28 +49,35 @@ def _flat_waypoint(frames: Array) -> Array:
     axis = thinnest_axis(thickness)
     relative = thickness[:, axis] / thickness[:, 0].clip(NOISE)
     flattest = relative.argmin()
-    widest_gap = _spanning_tree(frames.reshape(len(frames), -1))[2].max(initial=0)
+    widest_gap = spanning_tree(frames.reshape(len(frames), -1))[2].max(initial=0)
     within_a_step = NOISE < 2 * thickness[flattest, axis] < 1.1 * widest_gap
     if not within_a_step or relative[flattest] > 0.4 * relative.max():
         return frames[:0]
     return (left[..., :axis] * thickness[:, None, :axis] @ right[:, :axis])[[flattest]]
 
 
-def _curved_waypoint(frames: Array) -> Array:
-    """Halfway between just two frames, keeping the distances in which they agree.
+def _held_like(frames: Array, geometry: Array) -> Array:
+    """The nearest geometry that keeps the distances in which all frames agree.
 
-    The straight line between two angles shortens the bonds. Three frames show the curve itself.
+    The straight line between two angles would shorten the bonds.
     """
-    distances, middle = pair_distances(frames), frames.mean(axis=0)
+    distances = pair_distances(frames)
     held = np.ptp(distances, axis=0) < NOISE
 
     def misfit(flat: Array) -> Array:
         stretch = (pair_distances(flat.reshape(-1, 3)) - distances[0])[held]
-        return np.concatenate([stretch, 0.01 * (flat - middle.ravel())])
+        return np.concatenate([stretch, 0.01 * (flat - geometry.ravel())])
 
-    if len(frames) != 2 or np.abs(misfit(middle.ravel())).max() < NOISE:
+    return least_squares(misfit, geometry.ravel()).x.reshape(-1, 3)
+
+
+def _curved_waypoint(frames: Array) -> Array:
+    """Halfway between just two frames, if that is off their line. Three show the curve itself."""
+    if len(frames) != 2:
         return frames[:0]
-    return least_squares(misfit, middle.ravel()).x.reshape(1, -1, 3)
+    middle = _held_like(frames, frames.mean(axis=0))
+    moved = np.abs(pair_distances(middle) - pair_distances(frames.mean(axis=0))).max()
+    return middle[None] if moved > NOISE else frames[:0]
 
 
 @dataclass(frozen=True)
@@ -142,12 +149,24 @@ class Domain:
         low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
         return self.positions(self.coordinates(aligned).clip(low, high))
 
+    def along(self, count: int) -> Array:
+        """``count`` geometries, evenly spaced on the shortest paths that join the frames."""
+        if not self.dimension:
+            return self.frames[:1]
+        start, end, lengths = spanning_tree(self.coordinates(self.anchors))
+        ends = lengths.cumsum()
+        places = (np.arange(count) + 0.5) * ends[-1] / count
+        edge = np.searchsorted(ends, places)
+        share = ((ends[edge] - places) / lengths[edge])[:, None, None]
+        lines = share * self.anchors[start[edge]] + (1 - share) * self.anchors[end[edge]]
+        return np.array([_held_like(self.frames, geometry) for geometry in lines])
+
     def between(self, count: int, rng: np.random.Generator) -> Array:
         """Up to ``count`` random geometries among neighbouring frames, and just beyond them."""
         if not self.dimension or not count:
             return self.frames[:0]
         points = self.coordinates(self.anchors)
-        start, end, lengths = _spanning_tree(points)
+        start, end, lengths = spanning_tree(points)
         edge = rng.choice(len(start), count, p=lengths / lengths.sum())
         along = rng.uniform(size=(count, 1))
         drawn = along * points[start[edge]] + (1 - along) * points[end[edge]]

@@ -12,6 +12,7 @@ from qgt_mqt.energy import SectorHamiltonians, dots, energies_and_residuals
 _CUT = 1e-9  # Combinations of features that vary less than this are left out.
 _SHIFT = 0.1  # Hartree; keeps the preconditioner positive.
 _ROUND = 10
+_RELAXATION_STEPS = 30
 _TOLERANCE = 1e-8  # Hartree of mean energy, gained in one round.
 
 
@@ -56,14 +57,7 @@ def fit_head(
     basis, whitening = basis[:, kept], (turn[kept] / scales).T / sizes[kept]
 
     head = basis.T @ (states / np.linalg.norm(states, axis=1, keepdims=True))
-    saved = checkpoint.load() or {
-        "head": head,
-        "direction": np.zeros_like(head),
-        "gradient": np.zeros_like(head),
-        "slope": np.array(np.inf),
-        "energy": np.array(np.inf),
-        "done": np.array(0),
-    }
+    saved = checkpoint.load() or _search_from(head)
     with Progress("head", steps) as progress:
         progress.advance(int(saved["done"]))
         while progress.done < steps:
@@ -77,6 +71,35 @@ def fit_head(
     return whitening, saved["head"], False
 
 
+def shortfalls(states: Array, hamiltonians: SectorHamiltonians, rng: np.random.Generator) -> Array:
+    """How far each unit state's energy falls when it is relaxed on its own for a few steps.
+
+    This is a lower bound on its error. The variance misses a mixture of two close levels and an
+    excited state of another symmetry; the noise lets this search leave both.
+    """
+    before = energies_and_residuals(states, hamiltonians.apply(states))[0]
+    noise = rng.standard_normal(states.shape) / _stiffness(hamiltonians) ** 2
+    start = _search_from(states + 0.1 * noise / np.linalg.norm(noise, axis=1, keepdims=True))
+    relaxed = _round(start, np.eye(len(states)), hamiltonians, _RELAXATION_STEPS)["head"]
+    return (before - energies_and_residuals(relaxed, hamiltonians.apply(relaxed))[0]).clip(0)
+
+
+def _search_from(head: Array) -> dict[str, Array]:
+    return {
+        "head": head,
+        "direction": np.zeros_like(head),
+        "gradient": np.zeros_like(head),
+        "slope": np.array(np.inf),
+        "energy": np.array(np.inf),
+        "done": np.array(0),
+    }
+
+
+def _stiffness(hamiltonians: SectorHamiltonians) -> Array:
+    diagonals = hamiltonians.diagonals
+    return diagonals - diagonals.min(axis=1, keepdims=True) + _SHIFT
+
+
 def _round(
     saved: dict[str, Array], basis: Array, hamiltonians: SectorHamiltonians, count: int
 ) -> dict[str, Array]:
@@ -85,9 +108,7 @@ def _round(
         saved[k] for k in ("head", "direction", "gradient", "slope")
     )
     states = basis @ head
-    products = hamiltonians.apply(states)
-    diagonals = hamiltonians.diagonals
-    stiffness = diagonals - diagonals.min(axis=1, keepdims=True) + _SHIFT
+    products, stiffness = hamiltonians.apply(states), _stiffness(hamiltonians)
     for _ in range(count):
         energies, residuals = energies_and_residuals(states, products)
         norms = dots(states, states)[:, None]

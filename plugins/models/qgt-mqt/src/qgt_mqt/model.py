@@ -53,7 +53,7 @@ class Encoder:
     @classmethod
     def fresh(cls, settings: Settings) -> "Encoder":
         """With random weights drawn from the settings' seed."""
-        if settings.encoder == "polynomial":
+        if settings.preset == "polynomial":
             return cls(settings, None)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
@@ -137,6 +137,7 @@ class MQT:
     name: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     data_hash: str = ""
+    file_unit: str = "angstrom"
 
     @property
     def molecule(self) -> Molecule:
@@ -200,6 +201,7 @@ class MQT:
             "molecule": asdict(self.molecule),
             "name": self.name,
             "data_hash": self.data_hash,
+            "reading": {"unit": self.file_unit},
             "metrics": self.metrics,
         }
         arrays = {f"domain.{name}": array for name, array in asdict(self.domain).items()}
@@ -224,4 +226,5 @@ class MQT:
                 record["name"],
                 record["metrics"],
                 record["data_hash"],
+                record["reading"]["unit"],
             )

@@ -68,7 +68,7 @@ class Transformer(nn.Module):
         self.width, features = settings.width, settings.feature_count
         self.offsets = nn.Parameter(torch.randn(_HEAVIEST_ATOM, 3))
         self.embedding = nn.Linear(4, self.width)
-        kind = QuantumLayers if settings.encoder == "quantum" else ClassicalLayers
+        kind = QuantumLayers if settings.preset == "default" else ClassicalLayers
         self.layers = kind(self.width, settings.layers)
         self.gain = nn.Parameter(torch.zeros(()), requires_grad=kind is QuantumLayers)
         self.widening = nn.Linear(self.width, features)

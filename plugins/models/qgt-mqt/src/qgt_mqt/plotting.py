@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from qgt_core import Array, InputError
 from qgt_core.storage import atomic_file
 from qgt_mqt.alignment import NOISE
-from qgt_mqt.domain import Domain
+from qgt_mqt.domain import spanning_tree
 from qgt_mqt.molecule import BOHR, Molecule, pair_distances
 
 _CHEMICAL_ACCURACY = 1.6  # mHa
@@ -25,17 +25,25 @@ def picture_format(path: Path) -> str:
     return name
 
 
-def _abscissa(molecule: Molecule, bohr: Array, exact: Array) -> tuple[Array, str]:
-    """The shortest distance that changes, if the frames form a curve along it; else a ranking."""
+def _abscissa(molecule: Molecule, bohr: Array) -> tuple[Array, str] | None:
+    """The shortest distance along which the frames form a curve, or the angle that sets it."""
     distances = pair_distances(bohr)
-    changes = np.ptp(distances, axis=0)
-    changing = np.flatnonzero(changes > 5 * NOISE)
-    if len(changing) == 1 or Domain.around(bohr, molecule.numbers).dimension == 1:
-        pair = np.where(changes >= changes.max() / 20, distances.mean(axis=0), np.inf).argmin()
-        i, j = (int(atoms[pair]) for atoms in np.triu_indices(bohr.shape[1], 1))
-        names = f"{molecule.symbols[i]}{i + 1} to {molecule.symbols[j]}{j + 1}"
-        return distances[:, pair] * BOHR, f"Distance from {names} (Angstrom)"
-    return exact.argsort().argsort() + 1, "Frames, ordered by exact energy"
+    changes, shortest = np.ptp(distances, axis=0), spanning_tree(distances)[2].sum()
+    atoms = [f"{symbol}{k + 1}" for k, symbol in enumerate(molecule.symbols)]
+    for pair in np.argsort(distances.mean(axis=0).round(2), kind="stable"):
+        steps = np.diff(distances[np.argsort(distances[:, pair])], axis=0)
+        zigzag = np.linalg.norm(steps, axis=1).sum() > 1.05 * shortest
+        if zigzag or changes[pair] < max(5 * NOISE, changes.max() / 20):
+            continue
+        i, j = (int(ends[pair]) for ends in np.triu_indices(len(atoms), 1))
+        arms = bohr[:, [i, j], None] - bohr[:, None]
+        lengths = np.linalg.norm(arms, axis=-1)
+        for k in np.flatnonzero(np.ptp(lengths, axis=0).max(axis=0) < 5 * NOISE):
+            cosines = (arms[:, 0, k] * arms[:, 1, k]).sum(axis=1) / lengths[..., k].prod(axis=1)
+            label = f"Angle {atoms[i]}-{atoms[k]}-{atoms[j]} (degrees)"
+            return np.degrees(np.arccos(cosines.clip(-1, 1))), label
+        return distances[:, pair] * BOHR, f"Distance from {atoms[i]} to {atoms[j]} (Angstrom)"
+    return None
 
 
 def plot_curves(
@@ -47,7 +55,8 @@ def plot_curves(
     models: Mapping[str, Array],
 ) -> None:
     """Write a picture of the energies above and of their errors below."""
-    x, label = _abscissa(molecule, bohr, exact)
+    ranking = exact.argsort().argsort() + 1, "Frames, ordered by exact energy"
+    x, label = _abscissa(molecule, bohr) or ranking
     order, reference = np.argsort(x), "FCI" if molecule.active is None else "CASCI"
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(6, 6), layout="constrained")

@@ -14,6 +14,7 @@ import qgt_data
 from qgt_core import Array, InputError
 from qgt_mqt.molecule import Molecule
 
+_OTHER_SPIN_KEYS = ("spin", "mult", "uhf", "unpaired")
 _H4_SIDE = 2.324363
 _PAPER: dict[str, tuple[tuple[int, ...], str, Callable[[float], list[list[float]]]]] = {
     "H2": ((1, 1), "6-31g", lambda r: [[0, 0, 0], [0, 0, r]]),
@@ -42,6 +43,7 @@ class Scan:
     molecule: Molecule
     bohr: Array
     name: str | None = None
+    file_unit: str = "angstrom"
 
     @property
     def content_hash(self) -> str:
@@ -66,9 +68,10 @@ def _stated(frames: Sequence[Any], key: str, path: str | Path) -> dict[str, int]
     return {key: int(value)} if found else {}
 
 
-def _read(path: str | Path, expected: Sequence[int] | None) -> tuple[Any, dict[str, Any], Array]:
-    """The atomic numbers, stated charge and multiplicity, and positions in Angstrom."""
-    frames = qgt_data.read_frames(path)
+def _unpacked(
+    frames: Sequence[Any], path: str | Path, expected: Sequence[int] | None
+) -> tuple[Any, dict[str, Any], Array]:
+    """The atomic numbers, stated charge and multiplicity, and positions as written."""
     numbers = list(frames[0].numbers if expected is None else expected)
     for k, frame in enumerate(frames):
         if list(frame.numbers) != numbers:
@@ -82,39 +85,47 @@ def _read(path: str | Path, expected: Sequence[int] | None) -> tuple[Any, dict[s
     return numbers, stated, np.array([frame.positions for frame in frames])
 
 
-def _in_bohr(molecule: Molecule, angstrom: Array, path: str | Path) -> Array:
+def _in_bohr(molecule: Molecule, positions: Array, unit: str, path: str | Path) -> Array:
     try:
-        return molecule.geometries(angstrom, "angstrom")
+        return molecule.geometries(positions, unit)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def load_scan(source: str | Path, **options: Any) -> Scan:
+def load_scan(source: str | Path, *, unit: str = "angstrom", **options: Any) -> Scan:
     """The training geometries of "H2", "LiH", "BeH2" or "H4", or the frames of an XYZ file.
 
     ``options`` are those of :class:`Molecule`; None means the default. A file's comment lines
-    may give ``charge=`` and ``multiplicity=``, which options override.
+    may give ``charge=`` and ``multiplicity=``, which options override. ``unit`` is the file's.
     """
     options = {key: value for key, value in options.items() if value is not None}
     if not Path(source).is_file():
         for name, (numbers, basis, _) in _PAPER.items():
             if name.lower() == str(source).lower():
                 molecule = Molecule(numbers, **{"basis": basis, **options})
-                return Scan(molecule, paper_geometries(name, TRAINING_LENGTHS), name)
+                return Scan(molecule, paper_geometries(name, TRAINING_LENGTHS), name, unit)
     if not Path(source).exists():
         raise InputError(f"{source} is neither an XYZ file nor one of {', '.join(_PAPER)}.")
-    numbers, stated, angstrom = _read(source, None)
-    molecule = Molecule(numbers, **(stated | options))
-    return Scan(molecule, _in_bohr(molecule, angstrom, source))
+    frames = qgt_data.read_frames(source)
+    numbers, stated, positions = _unpacked(frames, source, None)
+    chosen = stated | options
+    for key in _OTHER_SPIN_KEYS:
+        if "multiplicity" not in chosen and (value := frames[0].info.get(key)):
+            raise InputError(
+                f"{source} says {key}={value}, and programs differ on what that means. Pass "
+                "--multiplicity (2S + 1), or write multiplicity= in the comment lines."
+            )
+    molecule = Molecule(numbers, **chosen)
+    return Scan(molecule, _in_bohr(molecule, positions, unit, source), file_unit=unit)
 
 
-def read_geometries(path: str | Path, molecule: Molecule) -> Array:
+def read_geometries(path: str | Path, molecule: Molecule, unit: str) -> Array:
     """The frames of an XYZ file in Bohr, after checking that they show ``molecule``."""
-    _, stated, angstrom = _read(path, molecule.numbers)
+    _, stated, positions = _unpacked(qgt_data.read_frames(path), path, molecule.numbers)
     for key, value in stated.items():
         if value != getattr(molecule, key):
             raise InputError(
                 f"{path} says {key}={value}, but the model was trained with "
                 f"{getattr(molecule, key)}. Correct the comment lines, or train another model."
             )
-    return _in_bohr(molecule, angstrom, path)
+    return _in_bohr(molecule, positions, unit, path)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from qgt_core import InputError
 
-ENCODERS = ("quantum", "classical", "polynomial")
+PRESETS = ("default", "classical", "polynomial")
 MAPPINGS = ("jordan-wigner", "bravyi-kitaev")
 _RANGES = {
     "width": (2, 12),
@@ -22,7 +22,7 @@ class Settings:
     """How a model is built and trained.
 
     Attributes:
-        encoder: "quantum" attention, or a control: the "classical" transformer or a "polynomial".
+        preset: "default" is quantum attention. "classical" and "polynomial" are the controls.
         width: Numbers in a token, which is also qubits in a register of the attention circuit.
         layers: Attention layers.
         features: Inputs of the head. By default it grows with the dimension of the frames.
@@ -31,7 +31,7 @@ class Settings:
         head_steps: The most conjugate-gradient steps on the head.
     """
 
-    encoder: str = "quantum"
+    preset: str = "default"
     width: int = 8
     layers: int = 6
     features: int | None = None
@@ -41,12 +41,13 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.encoder not in ENCODERS:
-            raise InputError(f"encoder must be one of {', '.join(ENCODERS)}, not {self.encoder!r}.")
+        if self.preset not in PRESETS:
+            raise InputError(f"preset must be one of {', '.join(PRESETS)}, not {self.preset!r}.")
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and (value != int(value) or not least <= value <= most):
-                raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
+                option = f"--{name.replace('_', '-')}"
+                raise InputError(f"{option} must be a whole number from {least} to {most:,}.")
 
     @property
     def feature_count(self) -> int:

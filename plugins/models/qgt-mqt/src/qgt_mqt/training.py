@@ -1,6 +1,7 @@
 """Training on one molecule, and pretraining on several. The loss is the energy itself."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -17,8 +18,8 @@ from qgt_mqt.checkpoints import Checkpoint
 from qgt_mqt.descent import EPOCH_STEPS, Task, descend
 from qgt_mqt.domain import Domain
 from qgt_mqt.energy import SectorHamiltonians, serial_libraries
-from qgt_mqt.head import fit_head
-from qgt_mqt.model import MQT, POOR_VARIANCE, Encoder
+from qgt_mqt.head import fit_head, shortfalls
+from qgt_mqt.model import MQT, Encoder
 from qgt_mqt.orbitals import Gauge
 from qgt_mqt.scans import Scan, load_scan
 from qgt_mqt.settings import Settings
@@ -26,8 +27,9 @@ from qgt_mqt.settings import Settings
 _FEATURES = (16, 32, 64, 96, 128)  # By the dimension of the frames.
 _GEOMETRIES_PER_FEATURE = (0, 3, 4, 5, 6)
 _MAX_FRAMES = 10_000
-_CHECKS = 32
-_SHAPE = ("encoder", "width", "layers", "features")
+_CHECKS = 48
+_POOR_ERROR = 0.8  # mHa; half of chemical accuracy, as the checks may miss the worst place.
+_SHAPE = ("preset", "width", "layers", "features")
 
 
 def _by_dimension(table: Sequence[int], domain: Domain) -> int:
@@ -117,7 +119,7 @@ def train(source: Scan | str | Path, *, init: Encoder | None = None, **settings:
         init: A trained encoder to start from. It is not changed.
         settings: See :class:`qgt_mqt.Settings`.
     """
-    scan, epochs = _scan(source), 0
+    scan, epochs, started = _scan(source), 0, time.perf_counter()
     with serial_libraries():
         encoder, (problem,), first = _start([scan], init, settings)
         chosen, task, second = encoder.settings, problem.task(encoder.settings), first.then("head")
@@ -129,8 +131,10 @@ def train(source: Scan | str | Path, *, init: Encoder | None = None, **settings:
         whitening, head, settled = fit_head(
             features, states, problem.hamiltonians, chosen.head_steps, second, _reporter(epochs)
         )
-    model = MQT(encoder, problem.domain, problem.gauge, whitening, head, scan.name)
-    model.data_hash, model.metrics = scan.content_hash, _metrics(model) | {"settled": settled}
+        model = MQT(encoder, problem.domain, problem.gauge, whitening, head, scan.name)
+        model.data_hash, model.file_unit = scan.content_hash, scan.file_unit
+        model.metrics = _metrics(model) | {"settled": settled}
+    model.metrics["seconds"] = time.perf_counter() - started
     _warn_if_poor(model)
     first.discard()
     second.discard()
@@ -139,9 +143,9 @@ def train(source: Scan | str | Path, *, init: Encoder | None = None, **settings:
 
 
 def _warn_if_poor(model: MQT) -> None:
-    variance, steps = model.metrics["max_variance"], model.encoder.settings.head_steps
-    if variance > POOR_VARIANCE:
-        problem, option = f"variance reaches {variance:.1e} Ha^2 between the frames", "--features"
+    error, steps = model.metrics["estimated_error_mha"], model.encoder.settings.head_steps
+    if error > _POOR_ERROR:
+        problem, option = f"is at least {error:.3g} mHa too high between the frames", "--features"
     elif steps and not model.metrics["settled"]:
         problem, option = f"was still falling after {steps:,} steps", "--head-steps"
     else:
@@ -155,16 +159,18 @@ def _warn_if_poor(model: MQT) -> None:
 
 
 def _metrics(model: MQT) -> dict[str, Any]:
-    """Sizes, and the worst energy variance at fresh geometries between the frames."""
+    """Sizes, and the worst error found at fresh geometries. The weights are final by now."""
     domain, rng = model.domain, np.random.default_rng([model.encoder.settings.seed, 0, 1])
     checks = np.concatenate([domain.between(_CHECKS, rng), domain.reference[None]])
+    aligned = domain.align(checks)
+    errors = shortfalls(model.amplitudes(aligned), SectorHamiltonians(model.gauge, aligned), rng)
     return {
         "frames": len(domain.frames),
         "added": len(domain.added),
         "dimension": domain.dimension,
         "qubits": 2 * model.molecule.orbitals,
         "amplitudes": model.sector.size,
-        "max_variance": float(model.predict(checks, unit="bohr").variances.max()),
+        "estimated_error_mha": 1e3 * float(errors.max()),
     }
 
 
@@ -173,8 +179,10 @@ def pretrain(sources: Sequence[Scan | str | Path], **settings: Any) -> Encoder:
 
     Each molecule has a head of its own, which is not kept. Each gets ``steps`` steps.
     """
-    if not sources or settings.get("encoder") == "polynomial":
-        raise InputError("Pretraining needs a molecule, and the quantum or the classical encoder.")
+    if not sources or settings.get("preset") == "polynomial":
+        raise InputError(
+            "Pretraining needs a molecule and a network: --preset default or classical."
+        )
     with serial_libraries():
         encoder, problems, checkpoint = _start([_scan(s) for s in sources], None, settings)
         tasks = [problem.task(encoder.settings) for problem in problems]
