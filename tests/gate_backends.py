@@ -1,5 +1,6 @@
 """What the tests of gate backends share."""
 
+import json
 import pickle
 import runpy
 
@@ -25,6 +26,22 @@ from support import ROOT, golden, golden_graph, random_graph
 
 EXAMPLE = ROOT / "examples/qgt-tensor"
 TensorEvolver = runpy.run_path(str(EXAMPLE / "qgt_tensor.py"))["TensorEvolver"]
+SHIFT_RULE_TRAINING = [
+    *("gtqc", "train", "tiny", "--limit", 8, "--validation", 0, "--test", 0, "--heads", 1),
+    *("--layers", 1, "--shots", 400, "--train-angles", "always", "--epochs", 5),
+]
+
+
+def assert_learnt(folder, backend):
+    """A run of SHIFT_RULE_TRAINING sampled on the backend, moved its angles and cut its loss."""
+    from qgt_gtqc import GraphModel
+    from qgt_gtqc.correlators import QuantumStates
+
+    run = json.loads((folder / "run.json").read_text())
+    assert {used["backend"] for used in run["correlators"]} == {backend}
+    assert run["history"][-1]["train_loss"] < run["history"][0]["train_loss"]
+    moved = GraphModel.load(folder).states.angles - QuantumStates(1, seed=0).angles
+    assert 1e-4 < moved.abs().min() < 0.2
 
 
 def assert_matches_golden(backend):
