@@ -21,7 +21,7 @@ from qgt_data import Dataset, k_folds
 LEVEL = 0.95
 _MOST_NODE_PAIRS_FOR_TEN_FOLDS = 100_000
 _FEWEST_GRAPHS = 6
-_EXAMPLES = 3
+_EXAMPLES = 2
 _LARGEST_EXAMPLE = 60
 
 Folds = Sequence[tuple[Array, Array]]

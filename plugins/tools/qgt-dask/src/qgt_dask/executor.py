@@ -87,18 +87,29 @@ class DaskExecutor(Executor):
 
     @property
     def workers(self) -> int:
-        return max(1, len(self._client.nthreads()))
+        return max(1, self._live_workers())
+
+    def _lost(self) -> QgtError:
+        return QgtError(f"Lost the scheduler at {self.address}. Run the command again to resume.")
+
+    def _live_workers(self) -> int:
+        if self._client.status != "running":
+            raise self._lost()
+        try:
+            return len(self._client.nthreads())
+        except (OSError, RuntimeError, CancelledError):
+            raise self._lost() from None
 
     def _result(self, future: Any) -> Any:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
         try:
             while not future.done():
                 try:
-                    wait([future], timeout=_POLL_SECONDS)
+                    future.exception(timeout=_POLL_SECONDS)
                 except TimeoutError:
-                    if not self._client.nthreads():
+                    if not self._live_workers():
                         message = f"{self.address} has no workers left. Waiting for one to join."
                         warnings.warn(message, QgtWarning, stacklevel=1)
             value, notes = future.result()
@@ -108,9 +119,7 @@ class DaskExecutor(Executor):
                 "Raise their --memory-limit, then run the command again to resume."
             ) from None
         except (CancelledError, CommClosedError):
-            raise QgtError(
-                f"Lost the scheduler at {self.address}. Run the command again to resume."
-            ) from None
+            raise self._lost() from None
         except ImportError as error:
             raise PluginError(f"A worker lacks a package: {error}. Install it there.") from None
         for note in notes:
@@ -122,18 +131,15 @@ class DaskExecutor(Executor):
 
         def submit(task: Callable[..., Any], *args: Any) -> Any:
             if self._client.status != "running":
-                raise QgtError(
-                    f"Lost the scheduler at {self.address}. Run the command again to resume."
-                )
+                raise self._lost()
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 return self._client.submit(task, *args, pure=False)
 
         job = _Job(cloudpickle.dumps(function))
         if len(job.pickled) > _SHARED_ABOVE_BYTES:
-            job = submit(
-                _keep, job
-            )  # Unlike scattered data, a task outlives the worker that ran it.
+            # Unlike scattered data, a task outlives the worker that ran it.
+            job = submit(_keep, job)
         waiting = (submit(_run, job, cloudpickle.dumps(item)) for item in items)
         running: deque[Any] = deque()
         while True:
