@@ -12,6 +12,7 @@ import pytest
 
 from qgt_core import (
     Correlators,
+    Graph,
     InputError,
     QgtWarning,
     TooLargeError,
@@ -218,3 +219,12 @@ def test_the_closed_form_skips_disk_and_network(tmp_path):
         streamed = [result.values for result in stream_correlations(graphs, ANGLES)]
         np.testing.assert_allclose(streamed, correlations(graphs, ANGLES), atol=1e-14)
     assert (store.entries(), executor.pieces) == ([], 0)
+
+
+def test_light_cones_of_sparse_graphs_share_a_piece():
+    pytest.importorskip("qgt_fast")
+    rings = [Graph.from_edges(n, [(k, (k + 1) % n) for k in range(n)]) for n in range(40, 50)]
+    with using_executor(Backwards()) as executor:
+        found = correlations(rings, [*ANGLES, 0.2, 0.1])
+    assert executor.pieces == 1
+    np.testing.assert_allclose(found[9], correlations(rings[9], [*ANGLES, 0.2, 0.1]), atol=1e-13)

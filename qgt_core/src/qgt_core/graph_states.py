@@ -41,13 +41,16 @@ def graph_programs(
     return programs
 
 
+def _stateless_depth(backend: StateEvolver, program: Program, shots: int | None) -> int | None:
+    """The number of layers, if the backend can do without a whole state vector."""
+    if backend.name != "fast" or shots is not None or not isinstance(program, LayeredProgram):
+        return None
+    return program.depth if program.hamiltonian.diagonal else None
+
+
 def _closed_form(backend: StateEvolver, programs: Sequence[Program], shots: int | None) -> bool:
     """Whether the values come faster than a disk or a network could deliver them."""
-    first = programs[0]
-    one_layer = (
-        isinstance(first, LayeredProgram) and first.depth <= 1 and first.hamiltonian.diagonal
-    )
-    return backend.name == "fast" and shots is None and one_layer
+    return _stateless_depth(backend, programs[0], shots) in (0, 1)
 
 
 def _chunks(costs: Iterable[float]) -> list[slice]:
@@ -60,8 +63,12 @@ def _chunks(costs: Iterable[float]) -> list[slice]:
     return list(map(slice, ends, ends[1:]))
 
 
-def _simulation_cost(program: Program) -> float:
-    updates = program.parameters.size * program.n_qubits << min(program.n_qubits, 40)
+def _simulation_cost(program: Program, graph: Graph, stateless_depth: int | None) -> float:
+    """A rough share of a chunk. Light cones grow with degree and depth, not with the graph."""
+    qubits = program.n_qubits
+    if stateless_depth is not None:
+        qubits = min(qubits, 2 + stateless_depth * int(graph.degrees.max()))
+    updates = program.parameters.size * program.n_qubits << min(qubits, 40)
     return 1 / _CHUNK_GRAPHS + updates / _CHUNK_AMPLITUDE_UPDATES
 
 
@@ -139,7 +146,9 @@ def stream_correlations(
                 progress.advance(chunk.stop - chunk.start)
             return
         whole = able.paid or not able.local  # A device prices and submits a job in one piece.
-        chunks = [slice(0, len(programs))] if whole else _chunks(map(_simulation_cost, programs))
+        depth = _stateless_depth(chosen, programs[0], shots)
+        costs = (_simulation_cost(p, g, depth) for p, g in zip(programs, graphs, strict=True))
+        chunks = [slice(0, len(programs))] if whole else _chunks(costs)
         seeds = [seed] * len(chunks)
         if seed is not None and (shots or able.noisy):
             seeds[1:] = np.random.default_rng(seed).integers(2**31, size=len(chunks) - 1).tolist()
