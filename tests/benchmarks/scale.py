@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,8 @@ def measure(command, folder):
 
 def run(command, count, nodes):
     with tempfile.TemporaryDirectory() as folder:
-        write_molecule_like(Path(folder), count, nodes)
+        with ProcessPoolExecutor(1) as pool:  # A command inherits this process's peak memory.
+            pool.submit(write_molecule_like, Path(folder), count, nodes).result()
         return measure(command, folder)
 
 
