@@ -130,7 +130,7 @@ def _contract(cones: Sequence[Cone], angles: Array, rows: int) -> Array:
 
 
 def _solve(graphs: Sequence[Cones], angles: Array, rows: int) -> tuple[Array, Array, list[Array]]:
-    """The (heads, cones, rows, 9) blocks and (heads, cones, rows, 3) spins, and each pair's cone."""
+    """(heads, cones, rows, 9) blocks, (heads, cones, rows, 3) spins, and each pair's cone."""
     places: dict[Cone, int] = {}
     which = [
         np.array([places.setdefault(cone, len(places)) for cone in own.distinct])[own.which]

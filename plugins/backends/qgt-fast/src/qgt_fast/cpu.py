@@ -64,8 +64,9 @@ class CpuRegister(Register):
     def phase(self, state: Array, times: Array) -> None:
         self._run(kernels.phase, state, self.energies, times)
 
-    def hop(self, state: Array, other: Array, result: Array, numbers: Array) -> None:
-        self._run(kernels.hop, state, other, result, self.hops, self.energies, numbers)
+    def hop(self, plane: Array, other: Array, result: Array, numbers: Array) -> None:
+        energies = self.energies if self.zz else self.energies[:0]
+        self._run(kernels.hop, plane, other, result, self.hops, energies, numbers)
 
     def moments(self, state: Array) -> Array:
         return self._sum(readout.moments, (2, self.n, self.n), state)
@@ -81,9 +82,9 @@ class CpuRegister(Register):
         weights = self.energies[:0] if diagonal is None else diagonal
         return self._sum(readout.overlap, (), adjoint, state, weights)
 
-    def copy(self, state: Array) -> Array:
-        new = self._empty()
-        new[...] = state
+    def plane(self, state: Array, part: int) -> Array:
+        new = aligned_empty((self.items, 1 << self.n), self.dtype)
+        new[...] = state[:, part]
         return new
 
     def to_numpy(self, state: Array) -> Array:

@@ -21,7 +21,7 @@ from qgt_core import (
 )
 from qgt_core.evolver import REAL_TYPES
 from qgt_core.walks import Occupations, WalkProgram
-from qgt_fast.jobs import ClosedFormJob, Job, WalkJob, job_type
+from qgt_fast.jobs import ALWAYS_FITS, ClosedFormJob, Job, WalkJob, job_type
 
 
 class FastEvolver(StateEvolver):
@@ -65,7 +65,7 @@ class FastEvolver(StateEvolver):
                 "and XXZ Hamiltonians, and the occupations of walks. Use numpy for the rest."
             )
         kind = job_type(program, observable, shots)
-        if kind not in (ClosedFormJob, WalkJob) and program.n_qubits > 14:
+        if kind not in (ClosedFormJob, WalkJob) and program.n_qubits > ALWAYS_FITS:
             # The precision is not known yet, so this refuses only what neither could run.
             kind([program], observable, np.float32, self.device).check()
 

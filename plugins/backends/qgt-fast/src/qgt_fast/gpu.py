@@ -112,18 +112,18 @@ class TorchRegister(Register):
         angles = self.energies * self._tensor(-times[:, None, None])
         _times(state, angles.cos(), angles.sin_())
 
-    def hop(self, state: Tensor, other: Tensor, result: Tensor, numbers: Array) -> None:
-        a, b, c, d, e = self._tensor(numbers.T)[..., None, None, None]
-        acted = (self.energies[:, None] - b) * state
+    def hop(self, plane: Tensor, other: Tensor, result: Tensor, numbers: Array) -> None:
+        a, b, c, d, e = self._tensor(numbers.T)[..., None, None]
+        acted = (self.energies - b) * plane
         for i, j in self.edges:
             shape = (self.items, -1, 2, 1 << i - j - 1, 2, 1 << j)
-            source, target = state.view(shape), acted.view(shape)
+            source, target = plane.view(shape), acted.view(shape)
             weight = self.amplitudes[:, i, j, None, None, None]
             target[:, :, 0, :, 1].addcmul_(source[:, :, 1, :, 0], weight)
             target[:, :, 1, :, 0].addcmul_(source[:, :, 0, :, 1], weight)
         other.mul_(c).addcmul_(acted, a)
-        _times(acted.copy_(other), d[:, 0], e[:, 0])
-        result.add_(acted)
+        result[:, 0].addcmul_(other, d)
+        result[:, 1].addcmul_(other, e)
 
     def moments(self, state: Tensor) -> Array:
         rows, columns = [], []
@@ -160,8 +160,8 @@ class TorchRegister(Register):
         terms = (adjoint[:, 0] * state[:, 1]).addcmul_(adjoint[:, 1], state[:, 0], value=-1)
         return _numbers((terms if diagonal is None else terms.mul_(diagonal)).sum((1, 2)))
 
-    def copy(self, state: Tensor) -> Tensor:
-        return state.clone()
+    def plane(self, state: Tensor, part: int) -> Tensor:
+        return state[:, part].clone(memory_format=torch.contiguous_format)
 
     def to_numpy(self, state: Tensor) -> Array:
         return torch.complex(state[:, 0], state[:, 1]).flatten(1).cpu().numpy()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from qgt_fast import assembly
 from qgt_fast.chebyshev import check_phase
 from qgt_fast.planner import Plan, plan
 from qgt_fast.vectors import Vectors, require_whole_state
+
+ALWAYS_FITS = 14
+"""A state of this many qubits needs no check."""
+_PLANNED_UNCHECKED = 200  # Planning a graph with more nodes than this takes memory itself.
 
 
 class Job(ABC):
@@ -78,15 +83,24 @@ class _LayersJob(Job):
 class PlannedJob(_LayersJob):
     """Exact correlators after any layers, by components, light cones and state vectors."""
 
-    def _plans(self) -> list[Plan]:
+    @cached_property
+    def plans(self) -> list[Plan]:
+        """One for each program."""
         depth = None if self.xy else self.angles.shape[1] // 2
         return [plan(graph, depth) for graph in self.graphs]
 
     def check(self, *, gradient: bool = False) -> None:
         self._check_phase()
-        plans = self._plans()
-        qubits, k = max((own.qubits, k) for k, own in enumerate(plans))
-        if qubits > 14:
+        largest = max(self.programs, key=lambda program: program.n_qubits)
+        if largest.n_qubits > _PLANNED_UNCHECKED:
+            entries = 9 * len(self.angles) * largest.n_qubits**2
+            require_memory(
+                2 * entries * np.dtype(self.dtype).itemsize,
+                f"Assembling the correlators of {largest}",
+                "Use a smaller graph, fewer heads or single precision.",
+            )
+        qubits, k = max((own.qubits, k) for k, own in enumerate(self.plans))
+        if qubits > ALWAYS_FITS:
             smaller = "" if self.dtype == np.float32 else "single precision, "
             self._vectors().require(
                 qubits,
@@ -94,24 +108,24 @@ class PlannedJob(_LayersJob):
                 f"Use {smaller}a smaller graph, or the Ising Hamiltonian, which has no such limit "
                 "at depth 1, nor deeper on sparse graphs."
                 if self.xy
-                else f"Its light cones are too dense to help. Use {smaller}fewer edges or fewer layers: "
-                "depth 1 has no such limit.",
+                else f"Its light cones are too dense to help. Use {smaller}fewer edges or fewer "
+                "layers: depth 1 has no such limit.",
                 gradient=gradient,
             )
-        memory, k = max((own.cone_memory, k) for k, own in enumerate(plans))
-        require_memory(
-            memory * (1 + gradient),
-            f"The largest light cone of {self.programs[k]}",
-            "Use fewer edges or fewer layers: depth 1 has no such limit.",
-        )
+        memory, k = max((own.cone_memory, k) for k, own in enumerate(self.plans))
+        if memory:
+            require_memory(
+                memory * (1 + gradient),
+                f"The largest light cone of {self.programs[k]}",
+                "Use fewer edges or fewer layers: depth 1 has no such limit.",
+            )
 
     def run(self, shots: int | None, rng: Any) -> list[Result]:
-        plans = self._plans()
-        found = zip(plans, assembly.values(plans, self._vectors()), strict=True)
+        found = zip(self.plans, assembly.values(self.plans, self._vectors()), strict=True)
         return [Result(values, own.method, None, own.details) for own, values in found]
 
     def gradients(self, cotangents: Sequence[Array]) -> Array:
-        return assembly.gradients(self._plans(), self._vectors(), cotangents)
+        return assembly.gradients(self.plans, self._vectors(), cotangents)
 
 
 class WholeStateJob(_LayersJob):

@@ -15,7 +15,6 @@ from qgt_fast.simd import (
     kernel,
     lanes,
     load,
-    load_wide,
     local,
     lowest,
     ones,
@@ -28,6 +27,7 @@ from qgt_fast.simd import (
 
 BLOCK = 4096
 """The amplitudes in one task."""
+_HOP_BLOCK = 2048
 
 
 @kernel
@@ -141,7 +141,7 @@ def rotate(
 
 @kernel
 def hop(
-    state: Array,
+    plane: Array,
     other: Array,
     result: Array,
     hops: Array,
@@ -150,66 +150,45 @@ def hop(
     worker: int,
     workers: int,
 ) -> None:
-    """One term of a Chebyshev series, for numbers[item] = (a, b, c, d + i e):
+    """One term of a Chebyshev series on real (items, 2**n) planes, for rows (a, b, c, d, e):
 
-        other <- a (H - b) state + c other;  result += (d + i e) other
+        other <- a (H - b) plane + c other;  result += (d + i e) other
 
-    H has ``energies`` on its diagonal, and exchanges unequal qubits i, j with amplitude hops[i, j].
+    H has ``energies``, unless empty, on its diagonal, and swaps unequal qubits i, j with amplitude
+    hops[i, j]. Edges are the outer loop, so that memory is read in long runs.
     """
-    size, zero = state.shape[2], splat(load_wide(state, 0), 0)
-    n, bits, step = lowest(size), lowest(size | BLOCK), lanes(zero)
-    inner, known, count = lowest(step), -1, 0
-    masks, weights, active = local(0, 1024), local(state, 1024), local(0, 1024)
-    ends, spins = local(0, 8), local(state, 1024)
-    for i in range(inner):
-        store(spins, 2 * i * step, 0.5 - 0.5 * spin(zero, 0, i))
-        store(spins, (2 * i + 1) * step, 0.5 + 0.5 * spin(zero, 0, i))
-    for task in share(energies.size >> bits, worker, workers):
-        item = task >> n - bits
-        if item != known:
-            # The edges from each qubit within a vector, then all those between vectors.
-            known, count, ends[0] = item, 0, 0
-            for i in range(n):
-                for j in range(i + 1, n):
-                    masks[count] = 1 << j if i < inner else 1 << i | 1 << j
-                    weights[count] = hops[item, i, j]
-                    count += hops[item, i, j] != 0
-                if i < inner:
-                    ends[i + 1] = count
-        for x in range(task << bits, task + 1 << bits, step):
-            at, found = x + size * item, 0
-            for e in range(ends[inner], count):
-                active[found] = e
-                found += ones(x & masks[e]) & 1
-            own_real, own_imaginary = load_wide(state, at), load_wide(state, at + size)
-            diagonal = load_wide(energies, x) - numbers[item, 1]
-            real, imaginary = diagonal * own_real, diagonal * own_imaginary
-            for k in range(found):
-                weight, partner = weights[np.uintp(active[k])], at ^ masks[np.uintp(active[k])]
-                real += weight * load_wide(state, partner)
-                imaginary += weight * load_wide(state, partner + size)
-            for i in range(inner):
-                left = right = zero
-                for e in range(ends[i], ends[i + 1]):
-                    mask, j = masks[np.uintp(e)], lowest(masks[np.uintp(e)])
-                    # Lanes are read before their flip in i: there z_i must equal the target's z_j.
-                    if j < inner:
-                        gate = (0.5 + 0.5 * spin(zero, 0, i) * spin(zero, 0, j)) * weights[e]
-                        left += gate * flip(load_wide(state, at), j)
-                        right += gate * flip(load_wide(state, at + size), j)
-                    else:
-                        gate = load_wide(spins, (2 * i + 1 - (x >> j & 1)) * step) * weights[e]
-                        left += gate * load_wide(state, at ^ mask)
-                        right += gate * load_wide(state, (at ^ mask) + size)
-                real += flip(left, i)
-                imaginary += flip(right, i)
-            real, imaginary = numbers[item, 0] * real, numbers[item, 0] * imaginary
-            if numbers[item, 2]:
-                real += numbers[item, 2] * load_wide(other, at)
-                imaginary += numbers[item, 2] * load_wide(other, at + size)
-            store(other, at, real)
-            store(other, at + size, imaginary)
-            d, e2 = numbers[item, 3], numbers[item, 4]
-            if d or e2:
-                store(result, at, load_wide(result, at) + d * real - e2 * imaginary)
-                store(result, at + size, load_wide(result, at + size) + d * imaginary + e2 * real)
+    size, step, sums = plane.shape[1], lanes(plane), local(plane, _HOP_BLOCK)
+    n, bits = lowest(size), lowest(size | _HOP_BLOCK)
+    block = (1 << bits) - step
+    for task in share(plane.size >> bits, worker, workers):
+        item, base = task >> n - bits, task << bits
+        for x in range(0, 1 << bits, step):
+            diagonal = load(energies, base + x) if energies.size else splat(plane, 0)
+            store(sums, x, (diagonal - numbers[item, 1]) * load(plane, base + x))
+        for j in range(n):
+            for i in range(j):
+                mask = (1 << i | 1 << j) & -step
+                for side in range(2 if hops[item, j, i] else 0):
+                    fixed = (1 << j if side else 1 << i) & mask
+                    if (base ^ fixed) & mask & ~block:
+                        continue
+                    weight = splat(plane, hops[item, j, i])
+                    free, offset = block & ~mask, 0
+                    if 1 << i >= step:
+                        for _ in range(1 << ones(free)):
+                            x, offset = fixed & block | offset, offset - free & free
+                            store(sums, x, load(sums, x) + weight * load(plane, base + x ^ mask))
+                    elif mask or side:
+                        weight *= 0.5 - 0.5 * spin(plane, fixed, i) * spin(plane, fixed, j)
+                        for _ in range(1 << ones(free)):
+                            x, offset = fixed & block | offset, offset - free & free
+                            partner = flip(load(plane, base + x ^ mask), i)
+                            partner = partner if mask else flip(partner, j)
+                            store(sums, x, load(sums, x) + weight * partner)
+        scale, kept = splat(plane, numbers[item, 0]), splat(plane, numbers[item, 2])
+        for x in range(0, 1 << bits, step):
+            store(other, base + x, scale * load(sums, x) + kept * load(other, base + x))
+        for part in range(2):
+            factor, shift = splat(plane, numbers[item, 3 + part]), size * (item + part)
+            for x in range(base, base + (1 << bits if numbers[item, 3 + part] else 0), step):
+                store(result, x + shift, load(result, x + shift) + factor * load(other, x))

@@ -50,7 +50,10 @@ def _evolved(register: Register, angles: Array) -> State:
     factors = np.cos(first) ** counts[::-1] * np.sin(first) ** counts
     state = register.weigh(None, factors.astype(complex))
     for k in range(1, len(angles) - 1):
-        (register.evolve if k % 2 else register.mix)(state, angles[k])
+        if k % 2:
+            register.evolve(state, angles[k], real=k == 1)
+        else:
+            register.mix(state, angles[k])
     return state
 
 

@@ -24,7 +24,7 @@ class Register(ABC):
 
     def __init__(self, couplings: Array, xy: float, zz: float, dtype: Any) -> None:
         self.items, self.n = couplings.shape[:2]
-        self.hops, self.dtype = 2 * xy * couplings if xy else None, dtype
+        self.hops, self.zz, self.dtype = 2 * xy * couplings if xy else None, zz, dtype
         self.energies = self.quadratic(zz * couplings)
 
     @abstractmethod
@@ -48,8 +48,8 @@ class Register(ABC):
         """Apply exp(-i time energies)."""
 
     @abstractmethod
-    def hop(self, state: State, other: State, result: State, numbers: Array) -> None:
-        """For rows (a, ..., e): other <- a (H - b) state + c other; result += (d + ie) other."""
+    def hop(self, plane: Any, other: Any, result: State, numbers: Array) -> None:
+        """For rows (a, ..., e): other <- a (H - b) plane + c other; result += (d + ie) other."""
 
     @abstractmethod
     def moments(self, state: State) -> Array:
@@ -68,8 +68,8 @@ class Register(ABC):
         """Im <adjoint| diagonal |state>."""
 
     @abstractmethod
-    def copy(self, state: State) -> State:
-        """A new batch with the same amplitudes."""
+    def plane(self, state: State, part: int) -> Any:
+        """A copy of the real part, for 0, or of the imaginary part."""
 
     @abstractmethod
     def to_numpy(self, state: State) -> Array:
@@ -94,28 +94,38 @@ class Register(ABC):
         hopping = (sizes.sum(axis=2) + sizes.max(axis=2)).sum(axis=1) / 4
         return (high + low) / 2, np.maximum((high - low) / 2 + hopping, 1e-30)
 
-    def evolve(self, state: State, times: Array) -> None:
-        """Apply exp(-i time H), exactly to rounding."""
+    def _add_series(self, result: State, planes: list[Any], numbers: Array, terms: Array) -> None:
+        """Run :meth:`hop` with each row of numbers (a, b, c) and terms, using up the planes.
+
+        H is real, so it never mixes the two planes.
+        """
+        other = self.plane(result, 0)
+        for unit, current in zip((1, 1j), planes, strict=False):
+            turned = unit * terms[..., None]
+            for row in np.concatenate([numbers, turned.real, turned.imag], axis=2):
+                self.hop(current, other, result, row)
+                current, other = other, current
+
+    def evolve(self, state: State, times: Array, *, real: bool = False) -> None:
+        """Apply exp(-i time H), exactly to rounding. A ``real`` state takes half the work."""
         if self.hops is None:
             self.phase(state, times)
             return
         centre, radius = self._spectrum
-        terms = series(radius * times, 1e-13 if self.dtype == np.float64 else 1e-7)
-        terms *= np.exp(-1j * centre * times)[:, None]
-        numbers = np.empty((terms.shape[1], self.items, 5))
+        terms = series(radius * times, 1e-13 if self.dtype == np.float64 else 1e-7).T
+        numbers = np.empty((len(terms) - 1, self.items, 3))
         numbers[..., 0], numbers[..., 1], numbers[..., 2] = 2 / radius, centre, -1
-        numbers[1, :, 0], numbers[1, :, 2] = 1 / radius, 0
-        numbers[..., 3], numbers[..., 4] = terms.real.T, terms.imag.T
-        current, other = self.copy(state), self.zeros()
-        self.weigh(state, terms[:, :1].repeat(self.n + 1, axis=1))
-        for row in numbers[1:]:
-            self.hop(current, other, state, row)
-            current, other = other, current
+        numbers[0, :, 0], numbers[0, :, 2] = 1 / radius, 0
+        planes = [self.plane(state, part) for part in range(1 if real else 2)]
+        self.weigh(state, terms[0, :, None].repeat(self.n + 1, axis=1))
+        self._add_series(state, planes, numbers, terms[1:])
+        self.weigh(state, np.exp(-1j * centre * times)[:, None].repeat(self.n + 1, axis=1))
 
     def energy_overlap(self, adjoint: State, state: State) -> Array:
         """Im <adjoint| H |state>."""
         if self.hops is None:
             return self.overlap(adjoint, state, self.energies)
-        acted = self.zeros()
-        self.hop(state, acted, acted, np.tile([1.0, 0, 0, 0, 0], (self.items, 1)))
+        acted, once = self.zeros(), np.tile([1.0, 0, 0], (1, self.items, 1))
+        planes = [self.plane(state, part) for part in range(2)]
+        self._add_series(acted, planes, once, once[..., 0])
         return self.overlap(adjoint, acted)

@@ -22,6 +22,7 @@ _CPU_BATCH = 2**15  # Amplitudes, as are the next three.
 _GPU_BATCH = 2**24
 _PER_THREAD = 2**16
 _MOST_UNSHARED = 2**18
+_TORCH_PLANES = 8  # Real arrays as long as the state, which torch takes as temporaries.
 _OBSERVABLE_BYTES = 96  # For each amplitude, of the copies that core's observables make.
 
 
@@ -37,7 +38,8 @@ class Vectors:
 
     def memory(self, n: int, *, gradient: bool = False) -> int:
         """The bytes that one state of n qubits takes, with its scratch."""
-        planes = (6 if gradient else 3) + (4 if self.xy else 0) + (0 if self.device == "cpu" else 8)
+        planes = (10 if self.xy else 6) if gradient else (6 if self.xy else 3)
+        planes += 0 if self.device == "cpu" else _TORCH_PLANES
         return planes * np.dtype(self.dtype).itemsize << n
 
     def require(self, n: int, what: str, way_out: str, *, gradient: bool = False) -> None:
