@@ -56,6 +56,22 @@ def condition(gram: Array, method: str = "gershgorin") -> Array:
     return result
 
 
+def _inverse(gram: Array, table: Array, strengths: Array) -> tuple[Array, Array]:
+    """Eq. 23, which has no C. Duplicates make the matrix singular, hence the pseudo-inverse."""
+    weights = np.linalg.pinv(gram, _RANK_TOLERANCE, hermitian=True) @ table
+    return np.stack([weights] * len(strengths)), np.zeros((len(strengths), table.shape[1]))
+
+
+def _ridge(gram: Array, table: Array, strengths: Array) -> tuple[Array, Array]:
+    """Ridge regression with a free intercept, for every C from one eigendecomposition."""
+    means, offset = gram.mean(axis=0), table.mean(axis=0)
+    values, vectors = np.linalg.eigh(gram - means - (means - means.mean())[:, None])
+    divisors = values + np.copysign(1 / strengths[:, None], values)  # Noise makes some negative.
+    weights = vectors @ (vectors.T @ (table - offset) / divisors[:, :, None])
+    weights -= weights.mean(axis=1, keepdims=True)
+    return weights, offset - means @ weights
+
+
 class Solutions(NamedTuple):
     """Weights (C, training graphs, outputs), biases (C, outputs), and which C converged."""
 
@@ -93,20 +109,8 @@ class Learner:
         if self.predictor == "svm":
             return self._one_against_one(gram, targets, strengths)
         table = 2.0 * np.eye(self.classes)[targets] - 1 if self.classes else targets
-        values, vectors = np.linalg.eigh(gram)
-        if self.predictor == "inverse":
-            offset = np.zeros(table.shape[1])
-            kept = np.abs(values) > _RANK_TOLERANCE * np.abs(values).max()
-            divisors = np.tile(np.where(kept, values, np.inf), (len(strengths), 1))
-        else:
-            offset, divisors = (
-                table.mean(axis=0),
-                values + np.copysign(1 / strengths[:, None], values),
-            )
-        weights = vectors @ (vectors.T @ (table - offset) / divisors[:, :, None])
-        return Solutions(
-            weights, np.tile(offset, (len(strengths), 1)), np.ones(len(strengths), bool)
-        )
+        solver = _ridge if self.predictor == "ridge" else _inverse
+        return Solutions(*solver(gram, table, strengths), np.ones(len(strengths), bool))
 
     def _one_against_one(self, gram: Array, codes: Array, strengths: Array) -> Solutions:
         from qgt_graphqntk.svm import svm_path

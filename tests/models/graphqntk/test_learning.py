@@ -1,0 +1,161 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC
+
+import qgt_data
+from qgt_core import InputError, registry
+from qgt_graphqntk import (
+    GraphKernelClassifier,
+    GraphKernelRegressor,
+    GraphNTK,
+    Search,
+    condition,
+    evaluate,
+    sparsify,
+)
+from qgt_graphqntk.learning import Learner
+from qgt_graphqntk.search import log_grid
+from qgt_graphqntk.svm import svm_path
+from support import random_graph
+
+QUICK = Search((1, 2), scales=("uniform",), inner_folds=3)
+
+
+def points(count, classes, seed=0, width=0.3):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=count)
+    x = rng.normal(size=(count, 3)) + np.eye(3)[y]
+    return np.exp(-width * ((x[:, None] - x) ** 2).sum(axis=2)), y
+
+
+@pytest.mark.parametrize("width", [1.0, 0.3, 0.003])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_path_reaches_libsvms_optimum(width, seed):
+    gram, y = points(120, 2, seed, width)
+    twice = np.arange(140) % 120  # Duplicates, some with the other label, make it singular.
+    gram, signs = gram[np.ix_(twice, twice)], np.append(2.0 * y - 1, np.ones(20))
+    strengths = np.array(log_grid(7))
+    path, _, converged = svm_path(gram, signs, strengths)
+    assert converged.all()
+    for weights, strength in zip(path, strengths, strict=True):
+        peer, best = SVC(kernel="precomputed", C=strength).fit(gram, signs), np.zeros(140)
+        best[peer.support_] = peer.dual_coef_[0]
+        ours, theirs = (signs @ w - w @ gram @ w / 2 for w in (weights, best))
+        assert ours > theirs * (1 - 1e-5)
+        assert abs(weights.sum()) < 1e-8 * strength
+        assert np.all((signs * weights >= 0) & (signs * weights <= strength))
+
+
+def predictions(learner, gram, y, strength):
+    found = learner.solve(gram[:100, :100], y[:100], np.array([strength]))
+    return learner.predict(gram[100:, :100], found.weights, found.biases)[0]
+
+
+def test_three_classes_vote_as_in_libsvm():
+    gram, y = points(200, 3)
+    peer = SVC(kernel="precomputed", C=3).fit(gram[:100, :100], y[:100])
+    np.testing.assert_array_equal(
+        predictions(Learner(3), gram, y, 3), peer.predict(gram[100:, :100])
+    )
+
+
+def test_equation_23():
+    gram, y = points(200, 2, width=2)
+    signs = gram[100:, :100] @ np.linalg.solve(gram[:100, :100], 2.0 * y[:100] - 1)
+    np.testing.assert_array_equal(predictions(Learner(2, "inverse"), gram, y, 1), signs > 0)
+
+
+def test_ridge_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(1, size=(200, 20)), rng.normal(5, size=(200, 2))
+    expected = Ridge(alpha=0.1).fit(x[:100], y[:100]).predict(x[100:])
+    np.testing.assert_allclose(predictions(Learner(0, "ridge"), x @ x.T, y, 10), expected)
+
+
+@pytest.mark.parametrize("mask", ["random", "nearest"])
+def test_masks_are_sparse_and_gershgorin_bounds_the_condition_number(mask):
+    gram, _ = points(300, 2)
+    sparse = sparsify(gram, mask)
+    np.testing.assert_array_equal(sparse, sparse.T)
+    assert np.all((sparse == 0) | (sparse == gram))
+    assert 1.8 * np.log(300) < np.count_nonzero(sparse) / 300 - 1 < 4 * np.log(300)
+    values = np.linalg.eigvalsh(condition(sparse))
+    assert 0 < values[-1] <= 3 * values[0]
+    assert np.linalg.eigvalsh(condition(sparse, "psd"))[0] > -1e-12
+
+
+@pytest.fixture(scope="module")
+def noise():
+    graphs = tuple(random_graph(8, seed=seed) for seed in range(160))
+    return qgt_data.Dataset(graphs, np.random.default_rng(0).permutation(160) % 2, "classification")
+
+
+@pytest.mark.parametrize("mask", [None, "random", "nearest"])
+def test_shuffled_labels_score_chance(noise, mask):
+    found = evaluate(noise, replace(QUICK, mask=mask), folds=5)
+    assert abs(found.mean - 0.5) < 3 * 0.5 / np.sqrt(160)
+
+
+def test_test_labels_cannot_change_the_nested_choice(noise):
+    fold = (np.arange(100), np.arange(100, 160))
+    flipped = np.where(np.arange(160) < 100, noise.targets, 1 - noise.targets)
+    first, second = (
+        evaluate(replace(noise, targets=y, folds=(fold,)), replace(QUICK, mask="nearest"))
+        for y in (noise.targets, flipped)
+    )
+    assert first.chosen == second.chosen
+    assert first.mean + second.mean == pytest.approx(1)
+
+
+def test_the_authors_protocol_takes_the_best_mean_test_score(noise):
+    folds = qgt_data.k_folds(160, 4, seed=0)
+    search = replace(QUICK, scalings=("normalized",), strengths=(10, 100))
+    scores = [
+        cross_val_score(SVC(kernel="precomputed", C=c), gram, noise.targets, cv=folds).mean()
+        for gram in GraphNTK().grams(noise, [1, 2])
+        for c in (10, 100)
+    ]
+    found = evaluate(replace(noise, folds=folds), search, protocol="authors")
+    assert found.mean == pytest.approx(max(scores))
+
+
+def test_mutag_reaches_the_published_figure(data_dir):
+    search = Search.authors(blocks=(1,), mlp_layers=(2,))
+    found = evaluate(qgt_data.load(data_dir / "gin/MUTAG.zip"), search, protocol="authors")
+    assert (found.mean, found.std) == pytest.approx((0.900, 0.085), abs=1e-3)
+
+
+@pytest.mark.parametrize("predictor", ["svm", "ridge", "inverse"])
+def test_the_classifier_uses_the_given_labels(shapes, predictor):
+    classifier = GraphKernelClassifier(replace(QUICK, predictor=predictor))
+    assert cross_val_score(classifier, list(shapes), shapes.targets, cv=2).mean() > 0.85
+
+
+def test_the_regressor_keeps_shapes_and_units(shapes):
+    y = np.array([[1000 + len(graph.edges), 7.0] for graph in shapes])
+    regressor = GraphKernelRegressor(QUICK).fit(shapes.graphs[::2], y[::2])
+    np.testing.assert_allclose(regressor.predict(shapes.graphs[1::2]), y[1::2], atol=1.5)
+    assert regressor.fit(shapes, y[:, 1]).predict(shapes.graphs[:2]).tolist() == [7, 7]
+
+
+def test_identical_graphs_and_rare_classes_are_learnable(graphs):
+    y = np.array([0, 0, 0, 0, 1])
+    assert GraphKernelClassifier().fit(graphs[:1] * 5, y).predict(graphs[:1]).tolist() == [0]
+    assert set(GraphKernelClassifier().fit(graphs[:2], y[3:]).predict(graphs)) <= {0, 1}
+    with pytest.raises(InputError, match="there must be two"):
+        GraphKernelClassifier().fit(graphs[:3], y[:3])
+
+
+@pytest.mark.parametrize("name", ["gntk", "graphqntk"])
+def test_the_rows_of_compare(shapes, name):
+    row, sizes = registry.load("model", name), np.array([float(graph.n) for graph in shapes])
+    train, test = shapes.graphs[::2], shapes.graphs[1::2]
+    guesses = row(task="classification", seed=0).fit(train, shapes.targets[::2]).predict(test)
+    assert np.mean(guesses == shapes.targets[1::2]) > 0.85
+    guesses = row(task="regression", seed=0).fit(train, sizes[::2]).predict(test)
+    assert np.abs(guesses - sizes[1::2]).mean() < 1
+    assert row.quantum == (name == "graphqntk")
