@@ -1,7 +1,6 @@
 """The paper's benchmark tables: every model on the same splits, with the same budget."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +8,8 @@ import numpy as np
 
 import qgt_data
 from qgt_core import InputError, Progress
-from qgt_core.storage import MANIFEST, read_run
-from qgt_data import Dataset
 from qgt_gtqc.settings import Settings
+from qgt_gtqc.studies.runs import stored_run
 
 
 class Study(NamedTuple):
@@ -47,19 +45,6 @@ def locate(name: str, folder: Path | None) -> str | Path:
     return found[0] if found else name
 
 
-def _record(data: Dataset, settings: Settings, folder: Path) -> dict[str, Any]:
-    """The record of the run in ``folder``, which is trained first unless it is already there."""
-    if not (folder / MANIFEST).exists():
-        from qgt_gtqc.training import train
-
-        train(data, settings).save(folder)
-    record = read_run(folder, "gtqc")
-    wanted = asdict(settings.resolved(str(data.task), record["train"]["count"]))
-    if record["settings"] != wanted or record["data"]["hash"] != data.content_hash:
-        raise InputError(f"{folder} was trained on other data or settings. Choose another --out.")
-    return record
-
-
 def run_study(
     name: str, source: str | Path, models: Sequence[str], seeds: int, out: Path
 ) -> Iterator[dict[str, Any]]:
@@ -71,7 +56,7 @@ def run_study(
             records = []
             for seed in range(seeds):
                 folder = out / "runs" / name / f"{model}-{seed}"
-                records.append(_record(data, MODELS[model].replace(seed=seed), folder))
+                records.append(stored_run(data, MODELS[model].replace(seed=seed), folder))
                 progress.advance(note=model)
             scores = [record["test"][study.metric] for record in records]
             yield {

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qgt_gtqc.studies.benchmark import STUDIES
+from qgt_gtqc.studies.runs import markdown
 
 Row = dict[str, Any]
 
@@ -16,19 +17,17 @@ def _cell(row: Row | None) -> str:
     if row is None:
         return "not run"
     spread = "" if row["std"] is None else f" ± {row['std']:.2g}"
-    return f"{row['mean']:.3g}{spread} ({row['cpu_seconds']:.0f} s)"
+    return f"{row['mean']:.3g}{spread} ({len(row['scores'])} at {row['cpu_seconds']:.0f} s)"
 
 
 def markdown_table(rows: Sequence[Row]) -> str:
-    """Mean ± standard deviation of the test metric over seeds, and CPU seconds for one run."""
+    """Mean ± standard deviation of the test metric over seeds (seeds at CPU seconds each)."""
     found = {(row["model"], row["set"]): row for row in rows}
     models, sets = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
-    lines = [["", *(f"{name}, {_METRICS[STUDIES[name].metric]}" for name in sets)]]
-    lines.append(["---"] * len(lines[0]))
-    for k, title in enumerate(_PAPER_ROWS):
-        lines.append([title, *(str(STUDIES[name].paper[k]) for name in sets)])
-    lines += [[f"`{m}`", *(_cell(found.get((m, name))) for name in sets)] for m in models]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    header = ["", *(f"{name}, {_METRICS[STUDIES[name].metric]}" for name in sets)]
+    paper = zip(_PAPER_ROWS, *(STUDIES[name].paper for name in sets), strict=True)
+    ours = [[f"`{m}`", *(_cell(found.get((m, name))) for name in sets)] for m in models]
+    return markdown(header, [*paper, *ours])
 
 
 def draw(rows: Sequence[Row], path: Path) -> None:

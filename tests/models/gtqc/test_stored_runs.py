@@ -1,0 +1,30 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+import qgt_data
+from qgt_gtqc import GraphModel, Settings
+from qgt_gtqc.studies import benchmark
+from support import qgt_error, qgt_json
+
+
+def test_a_run_folder_of_the_first_release_still_predicts():
+    model, data = GraphModel.load(Path(__file__).with_name("first_release")), qgt_data.load("tiny")
+    np.testing.assert_array_equal(model.predict(data), data.targets)
+
+
+def test_reproduce_trains_only_the_missing_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmark, "locate", lambda name, folder: "tiny")
+    monkeypatch.setitem(benchmark.MODELS, "gtqc", Settings(width=8, layers=1, epochs=2))
+    command = ("gtqc", "reproduce", "--only", "Letter-med", "--model", "gtqc", "--seeds", 2)
+    (first,) = qgt_json(*command, "--out", tmp_path)["rows"]
+    kept, lost = (tmp_path / "runs/Letter-med" / f"gtqc-{seed}/run.json" for seed in (0, 1))
+    record = kept.read_text()
+    shutil.rmtree(lost.parent)
+    (second,) = qgt_json(*command, "--out", tmp_path)["rows"]
+    assert (second["scores"], kept.read_text(), lost.exists()) == (first["scores"], record, True)
+    assert "| paper: GTQC | 0.66 |" in (tmp_path / "benchmark.md").read_text()
+
+    monkeypatch.setitem(benchmark.MODELS, "gtqc", Settings(width=8, layers=1, epochs=3))
+    assert "other data or settings" in qgt_error(*command, "--out", tmp_path)
