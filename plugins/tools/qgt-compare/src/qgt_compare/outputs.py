@@ -53,7 +53,7 @@ def as_text(result: Comparison) -> str:
     skipped = [f"Did not run {name}. {why}" for name, why in result.skipped.items()]
     notes = [f"Note: {note}" for note in result.notes]
     body = table([list(rows[0]), *(list(row.values()) for row in rows)])
-    heading = f"{result.dataset.name}: {_heading(result)}"
+    heading = f"{result.dataset.name or 'Data'}: {_heading(result)}"
     return "\n".join([heading, "", body, "", result.verdict, *skipped, *notes])
 
 

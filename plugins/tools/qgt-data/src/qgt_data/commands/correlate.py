@@ -105,6 +105,7 @@ def correlate(
     graphs = dataset.graphs if out is not None else dataset.graphs[:1]
     results = stream_correlations(graphs, backend=backend, **job)
     record = {"data": data, "graphs": len(graphs), **job, "reading": dataset.options}
+    extra: dict[str, Any]
     if out is None:
         (result,) = results
         methods = Counter([result.method])

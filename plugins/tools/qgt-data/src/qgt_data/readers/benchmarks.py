@@ -20,7 +20,7 @@ def _line(file: File, row: int) -> int:
     return file.lines()[row][0]
 
 
-def _refuse(file: File, bad: Array, problem: str) -> None:
+def _refuse(file: File, bad: Array | np.bool_, problem: str) -> None:
     if bad.any():
         file.fail(problem, _line(file, int(np.argmax(bad))))
 
@@ -163,7 +163,8 @@ def _folds(file: File, count: int) -> tuple[tuple[Array, Array], ...]:
 
 def _read_gin(file: File, reading: Reading) -> Records:
     lines = iter(file.lines())
-    sizes, labels, tags, degrees, ends, attributes = [], [], [], [], [], []
+    sizes, labels, tags, degrees, ends = [], [], [], [], []
+    attributes: list[list[float]] = []
     number, text, expected, offset = 1, "", "the number of graphs", 0
     try:
         number, text = next(lines)

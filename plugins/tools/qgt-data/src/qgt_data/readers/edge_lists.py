@@ -184,7 +184,7 @@ def _read_plain(file: File) -> Records | None:
     records = Records()
     try:
         lines = io.BytesIO(text[top.start("edge") :].encode("ascii"))
-        table = np.loadtxt(lines, columns, comments=None, delimiter=separator, ndmin=1)  # type: ignore[call-overload]
+        table = np.loadtxt(lines, columns, comments=None, delimiter=separator, ndmin=1)
         if table["ends"].min() < 0:
             return None
         pairs = _ranks(table["ends"].ravel(), records).reshape(-1, 2)
