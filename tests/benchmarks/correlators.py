@@ -170,6 +170,9 @@ def xy(options):
         gap = agree(name, peers.upper(found), peers.from_state(state), 1e-10)
         what = f"{name}, {n} nodes, error {gap:.0e}: {ms(own)}, expm_multiply {ms(other)}"
         judge(what, other / own, "x", least=5)
+        # The first layer acts on a real state, which halves its work.
+        later = ours(partial(correlations, graph, (*angles, *angles[1:]), name, backend="fast"))[0]
+        judge(f"  each later layer: {ms(later - own)}", other / (later - own), "x", least=5)
 
 
 def cones(options):

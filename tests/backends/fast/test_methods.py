@@ -181,14 +181,14 @@ def test_a_hub_has_the_cone_of_its_whole_star():
 def test_components(hamiltonian):
     graph = union(SMALL[0], SMALL[2], ring(3, weighted=True), Graph.from_edges(3, [(0, 2)]))
     (result,) = agrees(graph_programs([graph], angles(2, 1) / 3, hamiltonian))
-    assert (result.method, result.details["qubits"]) == ("components, state vector", 4)
+    assert (result.method, result.details["qubits"]) == ("state vector by component", 4)
 
 
 def test_mixed_methods_relabel_and_match_finite_differences():
     parts = ring(40, [(0, 5), (20, 22)], weighted=True), SMALL[3], SMALL[0]
     graph, own = union(*parts), angles(2)
     (result,) = measure_correlations([graph], own, backend="fast")
-    assert result.method == "components, light cones and state vector"
+    assert result.method == "light cones and state vector by component"
     order = np.random.default_rng(1).permutation(graph.n)
     moved = correlations(graph.relabel(order), own, backend="fast")
     np.testing.assert_allclose(moved, result.values[:, order][:, :, order], atol=1e-12)

@@ -21,8 +21,10 @@ from qgt_fast.simd import aligned_empty
 from qgt_fast.threads import drain
 
 # Rough times in nanoseconds.
-_PER_PAIR, _PER_FACTOR, _PER_ENTRY = 1000, 60, 3
+_PER_PAIR, _PER_FACTOR, _PER_ENTRY, _PER_UNCACHED_ENTRY = 1000, 60, 3, 15
 _PER_TASK = 2_000_000
+
+_CACHE_BYTES = 2**24
 
 
 def _to_block() -> Array:
@@ -78,7 +80,9 @@ def _cone(text: bytes, depth: int) -> Cone:
     if not networks.choose_order(factors, links, scratch.tape.reshape(-1), ranks):
         return Cone(record, ranks)
     _, size, work = scratch.schedule(factors, ranks)
-    return Cone(record, ranks, 8 * ENTRY * size, _PER_FACTOR * len(factors) + _PER_ENTRY * work)
+    memory = 8 * ENTRY * size
+    each = _PER_ENTRY if memory < _CACHE_BYTES else _PER_UNCACHED_ENTRY
+    return Cone(record, ranks, memory, _PER_FACTOR * len(factors) + each * work)
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,8 @@ def find(graph: Graph, depth: int, most_cost: float, most_memory: float) -> Cone
     """The graph's cones, or None as soon as they pass either limit."""
     pairs, records = cut_cones(graph, depth)
     places: dict[bytes, int] = {}
-    which, distinct, cost = [], [], _PER_PAIR * float(len(pairs))
+    distinct: list[Cone] = []
+    which, cost = [], _PER_PAIR * float(len(pairs))
     for text in records:
         which.append(places.setdefault(text, len(places)))
         if len(places) > len(distinct):
@@ -123,7 +128,7 @@ def _contract(cones: Sequence[Cone], angles: Array, rows: int) -> Array:
     spent = np.cumsum([cone.cost for cone in cones]) * (len(angles) * copies) // _PER_TASK
     cuts = [0, *(np.flatnonzero(np.diff(spent)) + 1).tolist(), len(cones)]
     workers, largest = thread_count(), copies * max(cone.memory for cone in cones)
-    if largest > 2**26:
+    if largest > _CACHE_BYTES:
         workers = min(workers, int(available_memory() // largest))
     drain(run, [*map(range, cuts, cuts[1:])], workers)
     return (found.reshape(-1, ENTRY) @ _TO_BLOCK).reshape(*found.shape[:3], 9)

@@ -50,7 +50,7 @@ def _put(factors: Array, at: int, row: tuple[int, int, int, int], weight: float)
 @kernel
 def list_factors(record: Array, depth: int, firsts: Array, factors: Array) -> tuple[int, int]:
     """Write (variable, variable or -1, kind, angle, weight) rows. Returns both counts."""
-    nodes, count = int(record[0]), np.int64(0)
+    nodes, count = int(record[0]), 0
     firsts[0] = 0
     for a in range(nodes):
         layers, root = min(depth, depth + 1 - int(record[2 + a])), record[2 + a] == 0

@@ -4,6 +4,7 @@ A plan depends on the graph, the depth and whether H is diagonal, never on the r
 It is kept for as long as the graph lives, so training plans each graph once.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ _NEVER_SPLIT = 10  # A state of this many qubits costs less than planning would.
 _PER_AMPLITUDE = 0.15  # Rough nanoseconds for each qubit and pass, and next for one cone.
 _PER_NEAR_PAIR = 1500
 _SMALL_MEMORY = 2**28
+_COMMON_QUBITS = 27  # A larger state may not fit, so smaller cones win even if they are slower.
 
 _PLANS: WeakKeyDictionary[Graph, dict[int | None, "Plan"]] = WeakKeyDictionary()
 
@@ -50,7 +52,7 @@ class Plan:
     def method(self) -> str:
         """What a result records."""
         used = {"light cones" if part.cones else "state vector" for part in self.parts}
-        return ("components, " if len(self.parts) > 1 else "") + " and ".join(sorted(used))
+        return " and ".join(sorted(used)) + (" by component" if len(self.parts) > 1 else "")
 
     @property
     def qubits(self) -> int:
@@ -83,7 +85,8 @@ def _components(graph: Graph) -> list[tuple[Array | None, Graph]]:
     labels = [find(node) for node in range(graph.n)]
     if len(set(labels)) == 1:
         return [(None, Graph.from_canonical(graph.n, graph.edges, weights=graph.weights))]
-    members, rows, places = defaultdict(list), defaultdict(list), np.empty(graph.n, np.int64)
+    members: dict[int, list[int]] = defaultdict(list)
+    rows, places = defaultdict(list), np.empty(graph.n, np.int64)
     for node, label in enumerate(labels):
         places[node] = len(members[label])
         members[label].append(node)
@@ -104,12 +107,13 @@ def _cones(graph: Graph, depth: int | None) -> "Cones | None":
     amplitudes = 2.0 ** min(graph.n, 200)
     state_cost = _PER_AMPLITUDE * (depth + 3) * graph.n * amplitudes
     # A guess from the mean degree spares small or dense graphs the search, and its compilation.
-    width = (depth - 1) * 2 * len(graph.edges) / graph.n
-    if width > 100 or graph.n**2 * (_PER_NEAR_PAIR + 10 * 2**width) > state_cost:
+    width = min((depth - 1) * 2 * len(graph.edges) / graph.n, 200)
+    if graph.n**2 * (_PER_NEAR_PAIR + 10 * 2**width) > state_cost:
         return None
     from qgt_fast import cones
 
-    return cones.find(graph, depth, state_cost, max(24 * amplitudes, _SMALL_MEMORY))
+    most_cost = state_cost if graph.n <= _COMMON_QUBITS else math.inf
+    return cones.find(graph, depth, most_cost, max(24 * amplitudes, _SMALL_MEMORY))
 
 
 def plan(graph: Graph, ising_depth: int | None) -> Plan:

@@ -7,6 +7,8 @@ A scalar operand is broadcast and converted to the vector's precision. A *dual* 
 two partial derivatives through the same arithmetic, so one formula gives value and gradient.
 A *wide* vector is four vectors side by side: a loop unrolled four times, written once.
 Arrays are addressed by flat element offset, without bounds checks.
+
+numba's cache watches only a kernel's own file: after changing this one, delete ``__pycache__``.
 """
 
 import math
@@ -19,7 +21,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from qgt_core import Array
 
@@ -33,17 +35,20 @@ _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
 Vec = Any
 """How kernels annotate a vector."""
 
+intrinsic: Any = numba.extending.intrinsic
+
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": set(_FLAGS),
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 
 kernel: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
 """Decorates a function that Python calls. It may not allocate."""
 
-helper: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+helper: Any = numba.njit(forceinline=True, **_INNER, **_OPTIONS)
 """Decorates a function that only kernels call. It is inlined, and may not allocate."""
 
 

@@ -104,8 +104,8 @@ class Vectors:
 
     def _gradients(self, couplings: Array, cotangents: Sequence[tuple[Array, Array]]) -> Array:
         n, (heads, width) = couplings.shape[1], self.angles.shape
-        on_values = np.zeros((len(couplings), heads, n, n, 3, 3))
-        on_spins = np.zeros((len(couplings), heads, n, 3))
+        on_values: Array = np.zeros((len(couplings), heads, n, n, 3, 3))
+        on_spins: Array = np.zeros((len(couplings), heads, n, 3))
         for k, (pairs, singles) in enumerate(cotangents):
             own = singles.shape[1]
             on_values[k, :, :own, :own], on_spins[k, :, :own] = pairs, singles
