@@ -42,6 +42,6 @@ class CirqEvolver(GateEvolver):
             return simulator.simulate(self.native(rest), initial_state=start).final_state_vector
         state = (np.eye(1, 1 << n, dtype=complex) if start is None else start).reshape((2,) * n)
         arguments = cirq.ApplyUnitaryArgs(state, np.empty_like(state), range(n))
-        return np.ravel(
-            cirq.apply_unitaries(to_operations(rest), cirq.LineQubit.range(n), arguments)
-        )
+        final = cirq.apply_unitaries(to_operations(rest), cirq.LineQubit.range(n), arguments)
+        assert final is not None  # Without a default, Cirq raises instead.
+        return final.ravel()
