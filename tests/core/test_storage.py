@@ -64,3 +64,14 @@ def test_memory_refusal_names_need_and_way_out(monkeypatch):
         require_memory(3.5e9, "Job", "Shrink it.")
     with pytest.raises(TooLargeError, match=r"10\^3010 bytes"):
         require_memory(2**10_000, "Job", "Shrink it.")
+
+
+def test_another_program_s_run_json_does_not_make_a_folder_replaceable(tmp_path):
+    (tmp_path / "run.json").write_text('{"job": 1}')
+    with pytest.raises(InputError, match="not a run folder"):
+        check_output(tmp_path, overwrite=True, folder=True)
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"No space.*big\.npz"), atomic_file(tmp_path / "big.npz"):
+        raise OSError(28, "No space left on device")

@@ -38,6 +38,17 @@ def _scratch_beside(path: Path, suffix: str = "partial") -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.{suffix}")
 
 
+def _name(error: OSError, path: str | Path) -> None:
+    """A failed write, such as on a full disk, names no file by itself."""
+    if error.errno and not error.filename:
+        error.filename = str(path)
+
+
+def _is_run(folder: Path) -> bool:
+    manifest = folder / MANIFEST
+    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()
+
+
 @contextmanager
 def atomic_file(path: str | Path) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of ``path`` only once the block has finished."""
@@ -48,6 +59,9 @@ def atomic_file(path: str | Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        _name(error, path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -65,7 +79,7 @@ def check_output(path: str | Path, *, overwrite: bool, folder: bool = False) -> 
         raise InputError("The run folder cannot be the current folder. Name a new one in --out.")
     if not path.exists() or (folder and path.is_dir() and not any(path.iterdir())):
         return
-    if not ((path / MANIFEST).is_file() if folder else path.is_file()):
+    if not (_is_run(path) if folder else path.is_file()):
         kind = "a run folder" if folder else "a file"
         raise InputError(f"{path} exists and is not {kind}. Choose another --out.")
     if not overwrite:
@@ -104,6 +118,9 @@ def writing_run(
             path.rename(replaced)
         scratch.rename(path)
         shutil.rmtree(replaced, ignore_errors=True)
+    except OSError as error:
+        _name(error, path)
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
