@@ -141,8 +141,11 @@ def threads(options):
     batch = [base.relabel(np.random.default_rng(k).permutation(14)) for k in range(256)]
     jobs["values, 256 graphs of 14 nodes"] = partial(correlations, batch, ANGLES, backend="fast")
     for what, call in jobs.items():
-        (one, wanted), os.environ["QGT_THREADS"] = ours(call), "2"
-        (two, found), os.environ["QGT_THREADS"] = ours(call), "1"
+        one = two = np.inf
+        for _ in range(4):  # In turns, since a shared machine's speed drifts.
+            (first, wanted), os.environ["QGT_THREADS"] = best(call, 0.2), "2"
+            (second, found), os.environ["QGT_THREADS"] = best(call, 0.2), "1"
+            one, two = min(one, first), min(two, second)
         agree(what, np.array(found), np.array(wanted), 1e-5)
         judge(f"two threads, {what}: {ms(one)} to {ms(two)}", one / two, "x", least=1.7)
 

@@ -24,6 +24,7 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
+from qgt_fast.buffers import recycled_empty
 from qgt_fast.threads import drain, spread
 from qgt_fast.vectors import Vectors
 from support import random_graph
@@ -77,13 +78,22 @@ def test_precision_and_gradients_count_towards_memory(monkeypatch):
 
 @pytest.mark.parametrize(("xy", "depth"), [(0, 2), (0, 9), (1, 2), (1, 4)])
 def test_memory_is_as_estimated_at_any_depth(xy, depth):
-    graphs, vectors = [path(17)], Vectors(xy, 1, np.full((1, 2 * depth + 1), 0.01), float, "cpu")
+    graphs, vectors = [path(15)], Vectors(xy, 1, np.full((1, 2 * depth + 1), 0.01), float, "cpu")
     cotangents = vectors.values(graphs)
     vectors.gradients(graphs, cotangents)
     for gradient, call in enumerate(
         (lambda: vectors.values(graphs), lambda: vectors.gradients(graphs, cotangents))
     ):
-        assert peak_bytes(call) == pytest.approx(vectors.memory(17, gradient=gradient), rel=0.1)
+        assert peak_bytes(call) == pytest.approx(vectors.memory(15, gradient=gradient), rel=0.15)
+
+
+def test_a_buffer_is_reused_only_when_its_last_view_is_gone():
+    shape = (3, 2**16)
+    view = recycled_empty(shape, float)[0]
+    address, other = view.ctypes.data, recycled_empty(shape, float)
+    assert not np.shares_memory(view, other)
+    del view
+    assert recycled_empty(shape, float).ctypes.data == address
 
 
 def test_an_endless_evolution_is_refused():

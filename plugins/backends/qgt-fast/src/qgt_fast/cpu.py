@@ -7,12 +7,12 @@ import numpy as np
 
 from qgt_core import Array
 from qgt_fast import kernels, readout
+from qgt_fast.buffers import recycled_empty
 from qgt_fast.register import Register
-from qgt_fast.simd import aligned_empty
 from qgt_fast.threads import spread
 
 _FIRST_TILE = 14  # Qubits whose amplitudes fit the second-level cache.
-_LATER_TILE = 6
+_LATER_TILE = 8
 _RUN = 9
 _NO_SUMS = np.empty((0, 0))
 
@@ -42,10 +42,10 @@ class CpuRegister(Register):
         return sums[0] if self.workers == 1 else sums.sum(axis=0)
 
     def _empty(self) -> Array:
-        return aligned_empty((self.items, 2, 1 << self.n), self.dtype)
+        return recycled_empty((self.items, 2, 1 << self.n), self.dtype)
 
     def quadratic(self, forms: Array) -> Array:
-        table = aligned_empty((self.items, 1 << self.n), self.dtype)
+        table = recycled_empty((self.items, 1 << self.n), self.dtype)
         self._run(kernels.quadratic, forms, table)
         return table
 
@@ -83,7 +83,7 @@ class CpuRegister(Register):
         return self._sum(readout.overlap, (), adjoint, state, weights)
 
     def plane(self, state: Array, part: int) -> Array:
-        new = aligned_empty((self.items, 1 << self.n), self.dtype)
+        new = recycled_empty((self.items, 1 << self.n), self.dtype)
         new[...] = state[:, part]
         return new
 

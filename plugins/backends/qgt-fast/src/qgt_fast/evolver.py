@@ -21,7 +21,9 @@ from qgt_core import (
 )
 from qgt_core.evolver import REAL_TYPES
 from qgt_core.walks import Occupations, WalkProgram
-from qgt_fast.jobs import ALWAYS_FITS, ClosedFormJob, Job, WalkJob, job_type
+from qgt_fast.jobs import ClosedFormJob, Job, WalkJob, job_type
+
+_CHECKED_EARLY = 22  # Smaller programs wait for their job's check, which asks for free memory once.
 
 
 class FastEvolver(StateEvolver):
@@ -65,7 +67,7 @@ class FastEvolver(StateEvolver):
                 "and XXZ Hamiltonians, and the occupations of walks. Use numpy for the rest."
             )
         kind = job_type(program, observable, shots)
-        if kind not in (ClosedFormJob, WalkJob) and program.n_qubits > ALWAYS_FITS:
+        if kind not in (ClosedFormJob, WalkJob) and program.n_qubits > _CHECKED_EARLY:
             # The precision is not known yet, so this refuses only what neither could run.
             kind([program], observable, np.float32, self.device).check()
 

@@ -15,8 +15,7 @@ from qgt_fast.chebyshev import check_phase
 from qgt_fast.planner import Plan, plan
 from qgt_fast.vectors import Vectors, require_whole_state
 
-ALWAYS_FITS = 14
-"""A state of this many qubits needs no check."""
+_ALWAYS_FITS = 14  # Qubits.
 _PLANNED_UNCHECKED = 200  # Planning a graph with more nodes than this takes memory itself.
 
 
@@ -100,7 +99,7 @@ class PlannedJob(_LayersJob):
                 "Use a smaller graph, fewer heads or single precision.",
             )
         qubits, k = max((own.qubits, k) for k, own in enumerate(self.plans))
-        if qubits > ALWAYS_FITS:
+        if qubits > _ALWAYS_FITS:
             smaller = "" if self.dtype == np.float32 else "single precision, "
             self._vectors().require(
                 qubits,

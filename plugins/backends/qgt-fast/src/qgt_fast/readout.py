@@ -3,6 +3,8 @@
 Sums go to ``sums[worker]`` in double precision.
 """
 
+import numpy as np
+
 from qgt_core import Array
 from qgt_fast.kernels import BLOCK
 from qgt_fast.simd import (
@@ -24,6 +26,8 @@ from qgt_fast.simd import (
 )
 
 _HALF = BLOCK // 2
+_ACT_BLOCK = 1024
+_ACT_FLOATS = 2 * _ACT_BLOCK
 
 
 @helper
@@ -86,6 +90,15 @@ def moments(state: Array, sums: Array, worker: int, workers: int) -> None:
                     sums[worker, item, row, i, j] += factor * signed
 
 
+@helper
+def _field(fields: Array, item: int, i: int, x: int, low: int, high: int) -> float:
+    """The sum of F_ji z_j(x) over j in low..high-1."""
+    field = 0.0
+    for j in range(low, high):
+        field += fields[item, j, i] * (1 - 2 * (x >> j & 1))
+    return field
+
+
 @kernel
 def act(
     state: Array,
@@ -101,34 +114,51 @@ def act(
     With no ``sums``, other += v + diagonal state. Otherwise sums[worker, item] += Re <other|v>.
     """
     size, zero = state.shape[2], splat(load_wide(state, 0), 0)
-    n, bits, step = lowest(size), lowest(size | BLOCK), lanes(zero)
-    inner, within, between = lowest(step), local(state, 4096), local(0.0, 64)
+    n, bits, step = lowest(size), lowest(size | _ACT_BLOCK), lanes(zero)
+    inner, known, count = lowest(step), -1, 1 << bits
+    # h_i is a vector for the qubits in the lanes, plus a number for the block's, plus one more.
+    within, middle, upper = local(state, 4096), local(state, 2048), local(state, 64)
+    acted = local(state, _ACT_FLOATS)
     for task in share(len(state) << n - bits, worker, workers):
-        item, dot = task >> n - bits, zero
-        own = item % len(fields)
+        item, base = task >> n - bits, task << bits
+        own, origin = item % len(fields), base + size * item
         for i in range(n):
-            field = zero
-            for j in range(n):
-                field += fields[own, j, i] * spin(zero, task << bits, j)
-            store(within, i * step, field)
-            between[i] = 0
-        for x in range(task << bits, task + 1 << bits, step):
-            at, real, imaginary = x + size * item, zero, zero
-            for i in range(n):
-                field, partner = load_wide(within, i * step) + between[i], at ^ (1 << i & -step)
-                real += field * flip(load_wide(state, partner), i)
-                imaginary += field * flip(load_wide(state, partner + size), i)
-            if sums.size:
-                dot += real * load_wide(other, at) + imaginary * load_wide(other, at + size)
-            else:
-                real += load_wide(diagonal, x) * load_wide(state, at)
-                imaginary += load_wide(diagonal, x) * load_wide(state, at + size)
-                store(other, at, load_wide(other, at) + real)
-                store(other, at + size, load_wide(other, at + size) + imaginary)
-            for j in range(inner, min(lowest(x + step) + 1, bits)):
-                change = 4 * (x >> j & 1) - 2
-                for i in range(n):
-                    between[i] += change * fields[own, j, i]
+            if own != known:
+                field = zero
+                for j in range(inner):
+                    field += fields[own, j, i] * spin(zero, 0, j)
+                store(within, i * step, field)
+                for k in range(count >> inner):
+                    middle[64 * k + i] = _field(fields, own, i, k << inner, inner, bits)
+            upper[i] = _field(fields, own, i, base, bits, n)
+        known = own
+        # A few qubits at a time: more streams from memory than that defeat the prefetcher.
+        for first in range(inner, n, 4):
+            for x in range(0, count, step):
+                at, row = origin + x, np.uintp(64 * (x >> inner))
+                if first == inner:
+                    a, b = load_wide(state, at), load_wide(state, at + size)
+                    field = zero if sums.size else load_wide(diagonal, base + x)
+                    real, imaginary = field * a, field * b
+                    for i in range(inner):
+                        field = load_wide(within, i * step) + (middle[row + np.uintp(i)] + upper[i])
+                        real, imaginary = real + field * flip(a, i), imaginary + field * flip(b, i)
+                else:
+                    real, imaginary = load_wide(acted, 2 * x), load_wide(acted, 2 * x + step)
+                for i in range(first, min(first + 4, n)):
+                    field = load_wide(within, i * step) + (middle[row + np.uintp(i)] + upper[i])
+                    real += field * load_wide(state, at ^ 1 << i)
+                    imaginary += field * load_wide(state, (at ^ 1 << i) + size)
+                store(acted, 2 * x, real)
+                store(acted, 2 * x + step, imaginary)
+        dot = zero
+        for part in range(2):
+            for x in range(0, count, step):
+                at, value = origin + x + part * size, load_wide(acted, 2 * x + part * step)
+                if sums.size:
+                    dot += value * load_wide(other, at)
+                else:
+                    store(other, at, load_wide(other, at) + value)
         if sums.size:
             sums[worker, item] += total(dot)
 

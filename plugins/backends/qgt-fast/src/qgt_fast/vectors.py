@@ -65,7 +65,8 @@ class Vectors:
         """Call ``work(register, angles, items)``; item k is graph k // heads at head k % heads."""
         heads, n = len(self.angles), couplings.shape[1]
         count, on_cpu = len(couplings) * heads, self.device == "cpu"
-        step = max(1, (_CPU_BATCH if on_cpu else _GPU_BATCH) >> n)
+        batch = min(max(_CPU_BATCH, count << n >> 4), 4 * _CPU_BATCH) if on_cpu else _GPU_BATCH
+        step = max(1, batch >> n)
         threads = thread_count() if on_cpu and count << n > _CPU_BATCH else 1
         outer, inner = threads, 1
         if 1 << n > _MOST_UNSHARED or (
