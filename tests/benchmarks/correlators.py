@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ from qgt_core import (  # noqa: E402
 
 ANGLES = (0.3, 0.7, 0.5, 0.4, 0.2)
 PEERS = {"single": (peers.qsim, peers.lightning), "double": (peers.qulacs, peers.lightning)}
+CONTROL = "the machine's own limit"
 MISSED = []
 
 
@@ -70,7 +72,8 @@ def agree(what, got, wanted, tolerance):
 
 def judge(what, value, unit, *, least=0.0, most=np.inf):
     met = least <= value <= most
-    print(f"{what}: {value:.3g} {unit} (target {least or most:g}: {'met' if met else 'MISSED'})")
+    verdict = f" (target {least or most:g}: {'met' if met else 'MISSED'})"
+    print(f"{what}: {float(f'{value:.3g}'):g} {unit}{verdict if least or most < np.inf else ''}")
     MISSED.extend([] if met else [what])
 
 
@@ -130,6 +133,13 @@ def gradient(options):
         judge(what, other / own, "x", least=15)
 
 
+def unrelated_products(matrix):
+    """Work in the cache with nothing shared, which shows the most that two threads can gain."""
+    count = int(os.environ["QGT_THREADS"])
+    with ThreadPoolExecutor(count) as pool:
+        return sum(pool.map(lambda _: sum((matrix @ matrix)[0, 0] for _ in range(400)), range(2)))
+
+
 def threads(options):
     jobs = {}
     for n, precision in itertools.product(options.nodes or (20, 22), PEERS):
@@ -140,14 +150,18 @@ def threads(options):
     base = ring_with_chords(14)
     batch = [base.relabel(np.random.default_rng(k).permutation(14)) for k in range(256)]
     jobs["values, 256 graphs of 14 nodes"] = partial(correlations, batch, ANGLES, backend="fast")
-    for what, call in jobs.items():
-        one = two = np.inf
-        for _ in range(4):  # In turns, since a shared machine's speed drifts.
-            (first, wanted), os.environ["QGT_THREADS"] = best(call, 0.2), "2"
-            (second, found), os.environ["QGT_THREADS"] = best(call, 0.2), "1"
-            one, two = min(one, first), min(two, second)
-        agree(what, np.array(found), np.array(wanted), 1e-5)
-        judge(f"two threads, {what}: {ms(one)} to {ms(two)}", one / two, "x", least=1.7)
+    jobs[CONTROL] = partial(unrelated_products, np.ones((150, 150)))
+    times, found = dict.fromkeys(itertools.product(jobs, "12"), np.inf), {}
+    for _, (what, count) in itertools.product(range(7), times):  # A shared machine's speed drifts.
+        os.environ["QGT_THREADS"] = count
+        seconds, found[what, count] = best(jobs[what], 0.15)
+        times[what, count] = min(seconds, times[what, count])
+    os.environ["QGT_THREADS"] = "1"
+    for what in jobs:
+        agree(what, np.array(found[what, "2"]), np.array(found[what, "1"]), 1e-5)
+        one, two = times[what, "1"], times[what, "2"]
+        least = 0 if what == CONTROL else 1.7
+        judge(f"two threads, {what}: {ms(one)} to {ms(two)}", one / two, "x", least=least)
 
 
 def memory(options):

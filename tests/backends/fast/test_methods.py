@@ -21,6 +21,7 @@ from qgt_core import (
 )
 from qgt_core.program import checked_angles
 from qgt_fast import cones
+from qgt_fast.chebyshev import spectrum
 from qgt_fast.vectors import Vectors
 from support import finite_difference, random_graph
 
@@ -223,6 +224,16 @@ def test_other_observables(device):
     for observable, own in cases:
         backend = get_backend("fast", device=device)
         agrees(graph_programs(graphs, own, "xxz"), observable, backend=backend)
+
+
+@pytest.mark.parametrize(("xy", "zz"), [(1, 0), (1, 0.5), (1, -0.5), (1, 3), (-0.4, 0.3), (1, -1)])
+def test_the_series_covers_the_spectrum(xy, zz):
+    star = Graph.from_edges(6, [(0, q) for q in range(1, 6)])
+    edge = Graph.from_edges(2, [(0, 1)], [-2.0])
+    for graph in (star, edge, *SMALL[1:4], *(ring(k, weighted=True) for k in (3, 4, 5))):
+        levels = np.linalg.eigvalsh(GraphHamiltonian(graph, xy, zz).apply(np.eye(2**graph.n)))
+        centre, radius = spectrum(graph.adjacency()[None], xy, zz)
+        assert np.all(abs(levels - centre) <= radius + 1e-12)
 
 
 @pytest.mark.parametrize("time", [0.0, 1e-9, 300.0])

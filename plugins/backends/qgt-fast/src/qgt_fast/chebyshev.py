@@ -16,6 +16,21 @@ def check_phase(phase: float, what: object) -> None:
         )
 
 
+def spectrum(couplings: Array, xy: float, zz: float) -> tuple[Array, Array]:
+    """The centre and half-width of an interval that holds H's spectrum, for (items, n, n) weights.
+
+    H is half the sum of its stars, and a star is a sum of XY, Heisenberg and ZZ stars of equal
+    weights. With k leaves their spectra lie in +-(k + 1), in -(k + 2)..k and in +-k.
+    """
+    sizes, shared = np.abs(couplings), min(abs(xy), abs(zz))
+    both = max(abs(xy), abs(zz)) * sizes.sum(axis=2) + (abs(xy) - shared) * sizes.max(axis=2)
+    low, high = (
+        (both / 2 + shared * (sign * np.sign(zz) * couplings).max(axis=2)).sum(axis=1)
+        for sign in (1, -1)
+    )
+    return (high - low) / 2, np.maximum((high + low) / 2, 1e-30)
+
+
 def series(phases: Array, tolerance: float) -> Array:
     """(len(phases), terms) complex coefficients of T_k: real for even k, imaginary for odd.
 

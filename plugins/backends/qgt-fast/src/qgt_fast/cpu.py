@@ -49,9 +49,6 @@ class CpuRegister(Register):
         self._run(kernels.quadratic, forms, table)
         return table
 
-    def extremes(self, diagonal: Array) -> tuple[Array, Array]:
-        return diagonal.min(axis=1).astype(float), diagonal.max(axis=1).astype(float)
-
     def weigh(self, state: Array | None, factors: Array) -> Array:
         target = self._empty() if state is None else state
         self._run(kernels.weigh, target, factors, state is None)

@@ -83,9 +83,6 @@ class TorchRegister(Register):
         high, low = (((z @ pairs / 2 + singles[:, None]) * z).sum(2) for z in (self.high, self.low))
         return (self.high @ pairs @ self.low.T).add_(high[:, :, None]).add_(low[:, None])
 
-    def extremes(self, diagonal: Tensor) -> tuple[Array, Array]:
-        return _numbers(diagonal.amin((1, 2))), _numbers(diagonal.amax((1, 2)))
-
     def weigh(self, state: Tensor | None, factors: Array) -> Tensor:
         counts = (self.high < 0).sum(1)[:, None] + (self.low < 0).sum(1)
         table = self._tensor(np.stack([factors.real, factors.imag], axis=1))

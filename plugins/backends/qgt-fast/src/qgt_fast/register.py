@@ -1,13 +1,12 @@
 """The primitives that a device supplies to the state-vector method, and what they share."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.chebyshev import series
+from qgt_fast.chebyshev import series, spectrum
 
 State = Any
 """A batch of states, in the device's own form. Primitives change it in place."""
@@ -24,16 +23,13 @@ class Register(ABC):
 
     def __init__(self, couplings: Array, xy: float, zz: float, dtype: Any) -> None:
         self.items, self.n = couplings.shape[:2]
-        self.hops, self.zz, self.dtype = 2 * xy * couplings if xy else None, zz, dtype
+        self.couplings, self.xy, self.zz, self.dtype = couplings, xy, zz, dtype
+        self.hops = 2 * xy * couplings if xy else None
         self.energies = self.quadratic(zz * couplings)
 
     @abstractmethod
     def quadratic(self, forms: Array) -> Any:
         """The diagonal of the sum of F_ij Z_i Z_j over i > j, plus that of F_ii Z_i."""
-
-    @abstractmethod
-    def extremes(self, diagonal: Any) -> tuple[Array, Array]:
-        """The least and the greatest entry."""
 
     @abstractmethod
     def weigh(self, state: State | None, factors: Array) -> State:
@@ -83,17 +79,6 @@ class Register(ABC):
         """A batch of zero vectors."""
         return self.weigh(None, np.zeros((1, self.n + 1), complex))
 
-    @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
-        """The centre and half-width of an interval that holds the spectrum of H.
-
-        The hops at one node have a norm of at most half their sum plus half their largest.
-        """
-        assert self.hops is not None
-        sizes, (low, high) = np.abs(self.hops), self.extremes(self.energies)
-        hopping = (sizes.sum(axis=2) + sizes.max(axis=2)).sum(axis=1) / 4
-        return (high + low) / 2, np.maximum((high - low) / 2 + hopping, 1e-30)
-
     def _add_series(self, result: State, planes: list[Any], numbers: Array, terms: Array) -> None:
         """Run :meth:`hop` with each row of numbers (a, b, c) and terms, using up the planes.
 
@@ -111,7 +96,7 @@ class Register(ABC):
         if self.hops is None:
             self.phase(state, times)
             return
-        centre, radius = self._spectrum
+        centre, radius = spectrum(self.couplings, self.xy, self.zz)
         terms = series(radius * times, 1e-13 if self.dtype == np.float64 else 1e-7).T
         numbers = np.empty((len(terms) - 1, self.items, 3))
         numbers[..., 0], numbers[..., 1], numbers[..., 2] = 2 / radius, centre, -1
