@@ -4,7 +4,7 @@ import pytest
 
 from qgt_core import InputError, TooLargeError
 from qgt_core.resources import require_memory
-from qgt_core.storage import atomic_file, read_run, writing_run
+from qgt_core.storage import atomic_file, check_output, read_run, writing_run
 
 
 def write(path, text, **options):
