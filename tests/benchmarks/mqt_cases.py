@@ -1,22 +1,13 @@
 """Geometries and independent reference energies for MQT's tests and benchmarks. Angstrom."""
 
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 from pyscf import fci, gto, scf
 from scipy.stats import ortho_group
 
-import qgt_mqt
-
 PAPER = json.loads((Path(__file__).parents[1] / "golden/fci.json").read_text())["molecules"]
-CONTROLS = {
-    "quantum attention": {},
-    "classical transformer": {"preset": "classical"},
-    "untrained network": {"steps": 0},
-    "polynomial basis": {"preset": "polynomial"},
-}
 
 
 def paper_points(name):
@@ -66,15 +57,3 @@ def pyscf_fci(symbols, frames, **options):
     """PySCF's FCI in its own orbitals. Spaces this small are diagonalised whole."""
     solvers = (fci.FCI(pyscf_hartree_fock(symbols, frame, **options)) for frame in frames)
     return np.array([solver.kernel(pspace_size=1500)[0] for solver in solvers])
-
-
-def trial(source, positions, exact, unit, seeds=3, **settings):
-    """A table cell: mean and largest error in mHa over the seeds, and mean CPU time to train."""
-    errors, seconds = [], 0.0
-    for seed in range(seeds):
-        start = time.process_time()
-        model = qgt_mqt.train(source, seed=seed, **settings)
-        seconds += (time.process_time() - start) / seeds
-        errors.append(1e3 * (model.predict(positions, unit=unit).energies - exact))
-    assert np.min(errors) > -1e-5, "an energy is below FCI"
-    return f"{np.mean(errors):.1e} / {np.max(errors):.1e} mHa, {seconds:.1f} s"

@@ -145,7 +145,8 @@ def train(source: Scan | str | Path, *, init: Encoder | None = None, **settings:
 def _warn_if_poor(model: MQT) -> None:
     error, steps = model.metrics["estimated_error_mha"], model.encoder.settings.head_steps
     if error > _POOR_ERROR:
-        problem, option = f"is at least {error:.3g} mHa too high between the frames", "--features"
+        problem = f"is at least {error:.3g} mHa too high between the frames"
+        option = "--features and --added"
     elif steps and not model.metrics["settled"]:
         problem, option = f"was still falling after {steps:,} steps", "--head-steps"
     else:
