@@ -125,7 +125,12 @@ def test_the_least_recently_used_and_the_abandoned_go(tmp_path, monkeypatch):
     os.utime(folder / ".old.npz.1.partial", (0, 0))
     store.get("kind", "a")
     store.put("kind", "d", ENTRY)
-    assert set(os.listdir(folder)) == {"a.npz", "c.npz", "d.npz", ".new.npz.1.partial"}
+    assert {path.name for path in folder.iterdir()} == {
+        "a.npz",
+        "c.npz",
+        "d.npz",
+        ".new.npz.1.partial",
+    }
 
 
 def test_an_interrupted_map_resumes(tmp_path):
