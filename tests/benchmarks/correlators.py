@@ -105,25 +105,29 @@ def data_set(name):
 
 def values(options):
     """Two Ising layers. Each peer measures every product, or else hands its state to BLAS."""
-    for n, precision in itertools.product(options.nodes or (10, 14, 18, 20, 22), PEERS):
+    for n, precision in itertools.product(
+        options.nodes or (10, 14, 18, 20, 22), options.precisions
+    ):
         graph, times = ring_with_chords(n), {}
         call = partial(measure_correlations, [graph], ANGLES, backend="fast", precision=precision)
         own, (result,) = ours(call)
         assert result.method == "state vector"
-        for peer, measures in itertools.product(PEERS[precision], (True, False)):
+        for peer, measures in itertools.product(PEERS[precision], (options.every, 0)):
             name = peer.__name__ + ("" if measures else " + BLAS")
-            times[name], found = best(peer(graph, ANGLES, precision, 1, measures))
-            # Sums in single precision drift in the peers, by up to 1e-3 at 22 nodes.
-            agree(name, found, peers.upper(result.values), 1e-10 if precision == "double" else 5e-3)
+            times[name], found = best(peer(graph, ANGLES, precision, measures))
+            # The peers' long sums drift in single precision.
+            wanted = peers.upper(result.values)[:: measures or 1]
+            agree(name, found, wanted, 1e-10 if precision == "double" else 5e-3)
         what = f"values, {n} nodes, {precision}"
         print(f"{what}: fast {ms(own)}", *(f"{k} {ms(v)}" for k, v in times.items()), sep=", ")
         judge(what, min(v for k, v in times.items() if "+" not in k) / own, "x", least=10)
         print(f"{what}, against a peer + BLAS: {min(times.values()) / own:.3g} x")
-        (options.out / f"{precision}-{n}.json").write_text(json.dumps({"fast": own} | times))
+        whole = {k: v for k, v in times.items() if "+" in k or options.every == 1}
+        (options.out / f"{precision}-{n}.json").write_text(json.dumps({"fast": own} | whole))
 
 
 def gradient(options):
-    for n, precision in itertools.product(options.nodes or (16, 20), PEERS):
+    for n, precision in itertools.product(options.nodes or (16, 20), options.precisions):
         graph = ring_with_chords(n)
         weights, call = weighted_sum(graph, precision)
         own, found = ours(call)
@@ -142,7 +146,7 @@ def unrelated_products(matrix):
 
 def threads(options):
     jobs = {}
-    for n, precision in itertools.product(options.nodes or (20, 22), PEERS):
+    for n, precision in itertools.product(options.nodes or (20, 22), options.precisions):
         graph = ring_with_chords(n)
         call = partial(correlations, graph, ANGLES, backend="fast", precision=precision)
         jobs[f"values, {n} nodes, {precision}"] = call
@@ -219,7 +223,7 @@ def one_layer(options):
         return ours(partial(correlations, graphs, ANGLES[:3], backend="fast"))
 
     graph = ring_with_chords(20, 1.3)
-    (own, found), (other, wanted) = timed(graph), best(peers.qsim(graph, ANGLES[:3], "", 1, True))
+    (own, found), (other, wanted) = timed(graph), best(peers.qsim(graph, ANGLES[:3], "single", 1))
     agree("qsim", peers.upper(found), wanted, 1e-4)
     judge(f"one layer, 20 nodes: {ms(own)}, qsim {ms(other)}", other / own, "x", least=2000)
     judge("one layer, all of NCI1", timed(data_set("NCI1"))[0], "s", most=2)
@@ -256,7 +260,10 @@ def figure(options):
         files = options.out.glob(f"{precision}-*.json")
         rows = dict(sorted((int(f.stem.split("-")[1]), json.loads(f.read_text())) for f in files))
         for name in next(iter(rows.values()), ()):
-            times, style = [row[name] for row in rows.values()], "o--" if "+" in name else "o-"
+            times, style = (
+                [row.get(name, np.nan) for row in rows.values()],
+                "o--" if "+" in name else "o-",
+            )
             axes.semilogy(list(rows), times, style, color=colours[name.split()[0]], label=name)
         axes.set(title=f"All correlators, {precision} precision", xlabel="nodes", xticks=list(rows))
         axes.grid(alpha=0.3)
@@ -275,6 +282,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--nodes", type=int, nargs="+", help="in place of a section's own sizes")
+    parser.add_argument("--precisions", nargs="+", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument(
+        "--every",
+        type=int,
+        default=1,
+        metavar="K",
+        help="peers measure only every K-th product, which gives a lower bound on the ratio",
+    )
     parser.add_argument("--device", default="cuda", help='for gpu; "torch" tries it on the CPU')
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir(), "qgt-correlators"))
     arguments = parser.parse_args()

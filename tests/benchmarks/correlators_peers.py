@@ -1,7 +1,8 @@
 """The jobs of correlators.py, written for other simulators.
 
 Each function builds its circuit and observables once, outside the clock, and returns the call to
-time. Values come in the order of ``upper``.
+time. Values come in the order of ``upper``. With ``measures`` = k the simulator itself measures
+every k-th product, and with 0 it returns its state.
 """
 
 import itertools
@@ -41,7 +42,7 @@ def from_state(state):
     return upper(Correlators().from_state(state))
 
 
-def qsim(graph, angles, precision, threads, measures):
+def qsim(graph, angles, precision, measures):
     import cirq
     import qsimcirq
 
@@ -54,16 +55,16 @@ def qsim(graph, angles, precision, threads, measures):
     )
     fused = 4 if graph.n >= 16 else 2
     simulator = qsimcirq.QSimSimulator(
-        qsimcirq.QSimOptions(max_fused_gate_size=fused, cpu_threads=threads),
+        qsimcirq.QSimOptions(max_fused_gate_size=fused, cpu_threads=1),
         circuit_memoization_size=1,
     )
     if not measures:
         return lambda: from_state(simulator.simulate(circuit).final_state_vector)
     words = [cirq.PauliString({line[i]: a, line[j]: b}) for i, a, j, b in products(graph.n)]
-    return lambda: np.real(simulator.simulate_expectation_values(circuit, words))
+    return lambda: np.real(simulator.simulate_expectation_values(circuit, words[::measures]))
 
 
-def qulacs(graph, angles, precision, threads, measures):
+def qulacs(graph, angles, precision, measures):
     import qulacs
 
     top, circuit = graph.n - 1, qulacs.QuantumCircuit(graph.n)
@@ -81,7 +82,7 @@ def qulacs(graph, angles, precision, threads, measures):
         state.set_zero_state()
         circuit.update_quantum_state(state)
         if measures:
-            return np.real([word.get_expectation_value(state) for word in words])
+            return np.real([word.get_expectation_value(state) for word in words[::measures]])
         return from_state(state.get_vector())
 
     return run
@@ -98,9 +99,10 @@ def _lightning_parts(graph, angles, precision):
     return qml, device, steps, words
 
 
-def lightning(graph, angles, precision, threads, measures):
+def lightning(graph, angles, precision, measures):
     qml, device, steps, words = _lightning_parts(graph, angles, precision)
-    tape = qml.tape.QuantumScript(steps, [*map(qml.expval, words)] if measures else [qml.state()])
+    wanted = [*map(qml.expval, words[::measures])] if measures else [qml.state()]
+    tape = qml.tape.QuantumScript(steps, wanted)
     finish = np.array if measures else from_state
     return lambda: finish(device.execute(tape))
 

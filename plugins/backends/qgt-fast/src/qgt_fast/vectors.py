@@ -19,7 +19,7 @@ FEWEST_QUBITS = 7
 """Smaller graphs are padded with idle qubits, to fill the kernels' vectors."""
 
 _CPU_BATCH = 2**15  # Amplitudes, as are the next three.
-_GPU_BATCH = 2**24
+_GPU_BATCH = 2**22
 _PER_THREAD = 2**16
 _MOST_UNSHARED = 2**18
 _TORCH_PLANES = 8  # Real arrays as long as the state, which torch takes as temporaries.
