@@ -72,7 +72,8 @@ def plain():
         graphs, features = load(name, count), "standardized" if "tu/" in name else "auto"
         kernel = GraphNTK(attention=attention, features=features, normalize=False)
         theirs = plain_seconds_a_pair(graphs, features, attention, kernel.fit_transform(graphs))
-        ours = seconds(kernel.fit_transform, graphs, repeats=3 if len(graphs) < 350 else 1)
+        repeats = max(1, 2 * 10**8 // sum(graph.n for graph in graphs) ** 2)
+        ours = seconds(kernel.fit_transform, graphs, repeats=repeats)
         ratio = theirs * len(graphs) * (len(graphs) + 1) / 2 / ours
         text = f"{name} ({len(graphs)}), attention {attention}: {ours:.3f} s"
         yield verdict(f"{text}, plain {theirs * 1e6:.0f} us a pair, {ratio:.0f}x", ratio >= target)

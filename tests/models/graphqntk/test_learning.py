@@ -12,6 +12,7 @@ from qgt_graphqntk import (
     GraphKernelClassifier,
     GraphKernelRegressor,
     GraphNTK,
+    KernelModel,
     Search,
     condition,
     evaluate,
@@ -140,6 +141,12 @@ def test_the_regressor_keeps_shapes_and_units(shapes):
     regressor = GraphKernelRegressor(QUICK).fit(shapes.graphs[::2], y[::2])
     np.testing.assert_allclose(regressor.predict(shapes.graphs[1::2]), y[1::2], atol=1.5)
     assert regressor.fit(shapes, y[:, 1]).predict(shapes.graphs[:2]).tolist() == [7, 7]
+
+
+def test_a_sample_chooses_and_all_graphs_are_fitted(shapes):
+    model = KernelModel.train(shapes, [graph.n for graph in shapes], "regression", QUICK, sample=15)
+    assert len(model.support.batch) == 36
+    np.testing.assert_allclose(model.predict(shapes), [graph.n for graph in shapes], atol=1)
 
 
 def test_identical_graphs_and_rare_classes_are_learnable(graphs):

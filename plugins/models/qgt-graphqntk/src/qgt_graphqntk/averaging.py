@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import njit
 from scipy.sparse import csr_array
 
 from qgt_core import Array
@@ -28,18 +29,25 @@ def with_values(matrix: csr_array, values: Array) -> csr_array:
     return result
 
 
+@njit(cache=True, nogil=True)
+def _fold(starts: Array, values: Array, terms: Array, tops: Array) -> None:
+    for row in range(len(tops)):
+        span, top, size = range(starts[row], starts[row + 1]), -np.inf, 0.0
+        for k in span:
+            top = max(top, terms[k]) if values[k] else top
+        for k in span:
+            values[k] *= np.exp(terms[k] - top) if values[k] and top > -np.inf else 0.0
+            size = max(size, abs(values[k]))
+        for k in span:
+            values[k] /= size or 1.0
+        tops[row] = top + np.log(size or 1.0)
+
+
 def fold(matrix: csr_array, logs: Array) -> tuple[csr_array, Array]:
     """``matrix * exp(logs)`` as rows with a largest entry of 1, and each row's logarithm."""
-    lengths = np.diff(matrix.indptr)
-    tops = np.full(len(lengths), -np.inf)
-    terms, used = logs[matrix.indices], lengths > 0
-    terms[matrix.data == 0] = -np.inf
-    tops[used] = np.maximum.reduceat(terms, matrix.indptr[:-1][used])
-    values = matrix.data * np.exp(terms - np.repeat(finite(tops), lengths))
-    sizes = np.ones(len(lengths))
-    sizes[used] = np.maximum.reduceat(np.abs(values), matrix.indptr[:-1][used])
-    sizes[sizes == 0] = 1
-    return with_values(matrix, values / np.repeat(sizes, lengths)), tops + np.log(sizes)
+    values, tops = matrix.data.copy(), np.empty(matrix.shape[0])
+    _fold(matrix.indptr.astype(np.int64), values, logs[matrix.indices], tops)
+    return with_values(matrix, values), tops
 
 
 def as_means(matrix: csr_array) -> tuple[csr_array, Array]:

@@ -224,10 +224,11 @@ class Batch:
         apart = self.owners
         if not settings.mixes_nodes:
             apart = np.unique(self.log_lengths, return_inverse=True)[1][apart]
-        table = self.inputs
-        if table.ndim == 1:
-            table = np.unique(table, return_inverse=True)[1].astype(float)[:, None]
-        return Classes.of_rows(csr_array(table), apart)
+        if self.inputs.ndim == 2:
+            return Classes.of_rows(csr_array(self.inputs), apart)
+        codes = np.searchsorted(np.unique(self.inputs), self.inputs)
+        one_hot = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+        return Classes.of_rows(csr_array(one_hot), apart)
 
 
 @njit(cache=True)

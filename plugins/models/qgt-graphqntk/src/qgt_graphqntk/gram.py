@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from qgt_core import Array, Graph, InputError, Progress, QgtWarning
 from qgt_core.cache import Arrays, content_key, current_cache
@@ -34,12 +35,22 @@ def _compare_bands(settings: Settings, bands: tuple[list[Tile], list[Tile] | Non
     rule, (first, second) = averaging_for(settings), bands
     blocks: list[list[Array]] = []
     for i, tile in enumerate(first):
-        row = [] if second else [blocks[j][i].swapaxes(1, 2) for j in range(i)]
-        row += [compare(tile, other, settings, rule) for other in second or first[i:]]
-        if not second:
-            row[i] = (row[i] + row[i].swapaxes(1, 2)) / 2
+        row = [] if second else [*(blocks[j][i].swapaxes(1, 2) for j in range(i)), tile.gram]
+        row += [compare(tile, other, settings, rule) for other in second or first[i + 1 :]]
         blocks.append(row)
-    return {"values": np.block(blocks), "clamped": np.array(rule.clamped)}
+    clamped = rule.clamped or any(tile.clamped for tile in first)
+    return {"values": np.ascontiguousarray(np.block(blocks)), "clamped": np.array(clamped)}
+
+
+@njit(cache=True, nogil=True)
+def _place(
+    values: Array, block: Array, rows: Array, columns: Array, roots: Array, other_roots: Array
+) -> None:
+    for depth in range(len(values)):
+        for i, row in enumerate(rows):
+            for j, column in enumerate(columns):
+                factor = roots[depth, row] * other_roots[depth, column]
+                values[depth, row, column] = block[depth, i, j] * factor
 
 
 def _bands(tiles: list[Array]) -> list[list[Array]]:
@@ -96,7 +107,8 @@ class Prepared:
     def kernel(self, other: "Prepared | None" = None, *, normalize: bool = True) -> Array:
         """Values (depths, these graphs, those of ``other``), or the Gram matrices."""
         columns = other or self
-        roots = None if normalize else [_roots(side.log_diagonal) for side in (self, columns)]
+        logs = self.log_diagonal, columns.log_diagonal
+        roots = [np.ones(side.shape) if normalize else _roots(side) for side in logs]
         shape = (*self.log_diagonal.shape, columns.log_diagonal.shape[1])
         require_result(shape[1], shape[2], shape[0])
         pairs = [
@@ -115,13 +127,9 @@ class Prepared:
         with Progress("kernel tiles", len(pairs)) as progress:
             for (i, j), result in zip(pairs, results, strict=True):
                 above, beside = self.members[i], columns.members[j]
-                blocks = result["values"]
-                if roots is not None:
-                    blocks = blocks * (roots[0][:, above, None] * roots[1][:, None, beside])
-                for matrix, block in zip(values, blocks, strict=True):
-                    matrix[np.ix_(above, beside)] = block
-                    if not other and i != j:
-                        matrix[np.ix_(beside, above)] = block.T
+                _place(values, result["values"], above, beside, *roots)
+                if not other and i != j:
+                    _place(values, result["values"].swapaxes(1, 2).copy(), beside, above, *roots)
                 clamped |= bool(result["clamped"])
                 progress.advance()
         if clamped:

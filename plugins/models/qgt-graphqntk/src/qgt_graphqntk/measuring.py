@@ -120,6 +120,7 @@ class Emulated(Averaging):
         super().__init__()
         self.quantum, self.roots = quantum, quantum.aggregation == "roots"
         self.noiseless = Roots() if self.roots else Averaging()
+        self.space = self.noiseless.space
 
     def plan(self, step: Step) -> tuple[Side, Array]:
         batch, (means, log_sums) = step.batch, as_means(step.matrix)

@@ -15,10 +15,18 @@ from qgt_core.storage import atomic_file, read_run
 from qgt_graphqntk.batch import Batch
 from qgt_graphqntk.costs import quantum_costs
 from qgt_graphqntk.features import Encoder, graph_list
-from qgt_graphqntk.gram import Prepared
+from qgt_graphqntk.gram import Prepared, require_result
 from qgt_graphqntk.jobs import executor
 from qgt_graphqntk.learning import Learner
-from qgt_graphqntk.search import Candidate, Problem, Search, first_best, rescaled, try_candidates
+from qgt_graphqntk.search import (
+    MATRICES_PER_FIT,
+    Candidate,
+    Problem,
+    Search,
+    first_best,
+    rescaled,
+    try_candidates,
+)
 from qgt_graphqntk.settings import Quantum, Settings
 
 RUN_KIND = "qntk"
@@ -62,12 +70,20 @@ class KernelModel:
 
     @classmethod
     def train(
-        cls, graphs: Sequence[Graph], y: ArrayLike, task: str, search: Search | None = None
+        cls,
+        graphs: Sequence[Graph],
+        y: ArrayLike,
+        task: str,
+        search: Search | None = None,
+        sample: int | None = None,
     ) -> "KernelModel":
-        """Choose a kernel and C by cross-validation, then fit all the graphs."""
+        """Choose a kernel and C by cross-validation on ``sample`` graphs, or all; then fit all."""
         graphs, search = graph_list(graphs), search or Search()
         problem, labels = Problem.of(y, task, len(graphs), search)
-        candidate, found = _choose(graphs, problem, search)
+        require_result(len(graphs), len(graphs), MATRICES_PER_FIT)
+        some = np.sort(np.random.default_rng(search.seed).permutation(len(graphs))[:sample])
+        smaller = replace(problem, targets=problem.targets[some])
+        candidate, found = _choose([graphs[k] for k in some], smaller, search)
         encoder, log_unit = Encoder.fit(candidate.features, graphs), float(found["log_unit"])
         prepared = Prepared.from_graphs(graphs, encoder, candidate.settings)
         gram, logs = prepared.kernel()[0], prepared.log_diagonal[0]

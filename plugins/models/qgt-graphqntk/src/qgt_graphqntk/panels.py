@@ -4,7 +4,7 @@ A matrix M is an array (columns / LANES, rows, LANES) that holds M[i, j] at
 [j // LANES, i, j % LANES]. Both sides are padded to a multiple of LANES.
 """
 
-import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,20 +78,28 @@ def entries(panels: Array, rows: Array, columns: Array) -> Array:
     return panels[columns // LANES, rows, columns % LANES]
 
 
+_kept = threading.local()
+
+
 class Workspace:
-    """Reusable buffers that start on a cache line. Fresh pages would cost more than the work."""
+    """Reusable buffers that start on a cache line. Fresh pages would cost more than the work.
+
+    A thread keeps its buffers of up to 4 MB for its next workspace, so it runs one pair at a time.
+    """
 
     def __init__(self) -> None:
-        self._buffers: dict[Any, Array] = {}
+        self._buffers: dict[Any, Array] = dict(vars(_kept))
 
     def panels(self, name: Any, rows: int, columns: int) -> Array:
         """An uninitialised matrix that lasts until ``name`` is asked for again."""
-        shape = (-(-columns // LANES), rows + -rows % LANES, LANES)
-        size = math.prod(shape)
-        if name not in self._buffers or len(self._buffers[name]) < size:
+        count, height = -(-columns // LANES), rows + -rows % LANES
+        size, buffer = count * height * LANES, self._buffers.get(name)
+        if buffer is None or len(buffer) < size:
             memory = np.empty(size + size // 8 + 8)
-            self._buffers[name] = memory[-memory.ctypes.data % 64 // 8 :]
-        return self._buffers[name][:size].reshape(shape)
+            self._buffers[name] = buffer = memory[-memory.ctypes.data % 64 // 8 :]
+            if buffer.nbytes <= 2**22:
+                vars(_kept)[name] = buffer
+        return np.ndarray((count, height, LANES), float, buffer)
 
 
 @njit(inline="always")

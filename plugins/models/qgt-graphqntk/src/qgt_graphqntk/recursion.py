@@ -60,12 +60,15 @@ class Tile:
         inputs: The label or vector of each class before the first block.
         weights: For each level read, the (depths, graphs) factors that normalise its readout.
         log_diagonal: (depths, graphs) logarithms of each graph's raw kernel with itself.
+        gram: The normalised kernel of these graphs; ``clamped`` is as in :class:`Averaging`.
     """
 
     inputs: Array
     levels: list[Level]
     weights: dict[int, Array]
     log_diagonal: Array
+    gram: Array
+    clamped: bool
 
 
 def averaging_for(settings: Settings) -> Averaging:
@@ -123,6 +126,10 @@ class _Pair:
         blend(self.matrices["T"], source, rows.shares, columns.shares)
 
 
+def _outer(rows: Array, columns: Array) -> Array:
+    return rows[:, :, None] * columns[:, None]
+
+
 def compare(first: Tile, second: Tile, settings: Settings, rule: Averaging) -> Array:
     """The normalised kernel, of shape (depths, graphs of first, graphs of second)."""
     pair = _Pair(first.inputs, second.inputs, settings, rule)
@@ -136,7 +143,7 @@ def compare(first: Tile, second: Tile, settings: Settings, rule: Averaging) -> A
         if rows.readout is not None:
             sums = pair.read(rows, columns)
             sums = (sums.T if level % 2 else sums)[:height, :width]
-            total += first.weights[level][:, :, None] * sums * second.weights[level][:, None]
+            total += _outer(first.weights[level], second.weights[level]) * sums
         if rows.shares is not None:
             pair.attend(rows, columns)
     return total
@@ -223,10 +230,10 @@ class _Preparation:
         self.pair.activate(level, level)
 
     def read(self, level: Level) -> tuple[Array, Array]:
-        """Each graph's sum of T with itself, and its scale."""
+        """The sum of T for each pair of graphs, and each graph's scale."""
         counts = self.classes.gather(self.batch.pooling)
         level.readout, logs = self._plan(counts, self.logs["T"], 0)
-        return self.pair.read(level, level).diagonal()[: len(logs)].copy(), logs
+        return self.pair.read(level, level)[: len(logs), : len(logs)], logs
 
     def attend(self, level: Level) -> None:
         """Add 2 S or 2 Y to T. The attention weights themselves join the next sum."""
@@ -251,21 +258,25 @@ def _common_scale(*logs: Array) -> tuple[Array, Array]:
 
 def prepare(batch: Batch, settings: Settings, rule: Averaging) -> Tile:
     """Run the graphs against themselves."""
-    run, levels = _Preparation(batch, settings, rule), []
-    diagonals, scales = {}, {}
+    run, levels, scales = _Preparation(batch, settings, rule), [], {}
+    gram = np.zeros((len(settings.blocks), len(batch), len(batch)))
+    largest = np.full(gram.shape[:2], -np.inf)
     for block in range(settings.depth + 1):
         levels.append(level := Level())
         if block:
             run.aggregate(level, block)
             run.activate(level, block)
         if any(wanted := settings.reads(block)):
-            diagonals[block], logs = run.read(level)
-            counted = np.array(wanted)[:, None] & (diagonals[block] > 0)
+            sums, logs = run.read(level)
+            counted = np.array(wanted)[:, None] & (sums.diagonal() > 0)
             scales[block] = np.where(counted, logs, -np.inf)
+            (keep, take), largest = _common_scale(largest, scales[block])
+            gram *= _outer(keep, keep)
+            gram += _outer(take, take) * sums
         if settings.attention is not None and 0 < block < settings.depth:
             run.attend(level)
-    factors, largest = _common_scale(*scales.values())
-    totals = np.einsum("ldg,lg->dg", factors**2, np.array(list(diagonals.values())))
-    totals[totals == 0] = 1
-    weights = dict(zip(scales, factors / np.sqrt(totals), strict=True))
-    return Tile(run.inputs, levels, weights, 2 * largest + np.log(totals))
+    totals = gram.diagonal(axis1=1, axis2=2)
+    units = np.where(totals > 0, totals, 1) ** -0.5
+    weights = {block: np.exp(logs - finite(largest)) * units for block, logs in scales.items()}
+    gram = (gram + gram.swapaxes(1, 2)) / 2 * _outer(units, units)
+    return Tile(run.inputs, levels, weights, 2 * (largest - np.log(units)), gram, rule.clamped)

@@ -11,6 +11,7 @@ from qgt_graphqntk.model import KernelModel
 from qgt_graphqntk.search import Search
 from qgt_graphqntk.settings import Quantum
 
+_MOST_GRAPHS_FOR_SELECTION = 1000
 _MOST_MEASURED_NODES = 30_000
 
 
@@ -23,7 +24,9 @@ class ClassicalRow:
         self.task, self.search = task, Search((1, 3), inner_folds=4, seed=seed)
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        self.model = KernelModel.train(graphs, y, self.task, self.search)
+        self.model = KernelModel.train(
+            graphs, y, self.task, self.search, _MOST_GRAPHS_FOR_SELECTION
+        )
         return self
 
     def predict(self, graphs: Sequence[Graph]) -> Array:

@@ -21,7 +21,7 @@ from qgt_graphqntk.learning import Learner, block
 from qgt_graphqntk.settings import SCALINGS, Quantum, Settings, check_choice, check_whole
 
 _WIDEST_RAW_RANGE = np.log(1e12)
-_MATRICES_PER_FOLD = 5
+MATRICES_PER_FIT = 5
 
 
 def log_grid(count: int, largest: float = 1e4) -> tuple[float, ...]:
@@ -145,7 +145,7 @@ def try_candidates(
     """
     count, cache, passes = len(graphs), current_cache(), search.passes(graphs)
     require_result(count, count, len(search.blocks))
-    need = 8 * count**2 * (len(search.blocks) + 1 + _MATRICES_PER_FOLD * min(thread_count(), 10))
+    need = 8 * count**2 * (len(search.blocks) + 1 + MATRICES_PER_FIT * min(thread_count(), 10))
     require_memory(need, f"A search on {count:,} graphs", "Use fewer graphs, depths or threads.")
     total, skipped = len(passes) * len(search.blocks) * len(search.scalings), 0
     with Progress("kernels", total) as progress:
