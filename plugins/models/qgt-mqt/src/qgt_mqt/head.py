@@ -118,7 +118,7 @@ def _round(
             break
         memory = max(0.0, np.vdot(downhill, previous - gradient) / slope)
         direction, previous = downhill + memory * direction, gradient
-        slope = -np.vdot(downhill, gradient)
+        slope = np.asarray(-np.vdot(downhill, gradient))
         moves = basis @ direction
         moved = hamiltonians.apply(moves)
         step = _best_step(states, residuals, moves, moved - energies[:, None] * moves)
@@ -131,7 +131,7 @@ def _round(
         "head": head,
         "direction": direction,
         "gradient": previous,
-        "slope": np.asarray(slope),
+        "slope": slope,
         "energy": np.asarray(energies_and_residuals(states, products)[0].mean()),
         "done": saved["done"] + count,
     }
