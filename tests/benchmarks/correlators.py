@@ -12,7 +12,6 @@ import itertools
 import json
 import os
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -169,16 +168,11 @@ def threads(options):
 
 
 def memory(options):
-    """The peak of a fresh process, interpreter and compiler included."""
-    if len(options.sections) > 1:
-        if subprocess.run([sys.executable, __file__, "memory"]).returncode:
-            MISSED.append("memory")
-        return
-    os.environ["QGT_THREADS"] = "2"
-    seconds, _ = best(weighted_sum(ring_with_chords(26, 6), "single")[1], 0)
+    """The peak of the whole process so far, which is why this section comes first."""
+    weighted_sum(ring_with_chords(26, 6), "single")[1]()
     unit = 1e9 if sys.platform == "darwin" else 1e9 / 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
-    judge(f"value and gradient, 26 nodes, single, in {seconds:.1f} s", peak, "GB", most=4)
+    judge("value and gradient, 26 nodes, single", peak, "GB", most=4)
 
 
 def xy(options):
@@ -275,7 +269,7 @@ def figure(options):
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
-    for section in (values, gradient, threads, memory, xy, cones, one_layer, gpu, figure)
+    for section in (memory, values, gradient, threads, xy, cones, one_layer, gpu, figure)
 }
 
 if __name__ == "__main__":
