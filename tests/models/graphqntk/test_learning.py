@@ -53,7 +53,7 @@ def test_the_path_reaches_libsvms_optimum(width, seed):
 
 def predictions(learner, gram, y, strength):
     found = learner.solve(gram[:100, :100], y[:100], np.array([strength]))
-    return learner.predict(gram[100:, :100], found.weights, found.biases)[0]
+    return learner.predict(gram[100:, :100], gram.diagonal()[:100], found.weights, found.biases)[0]
 
 
 def test_three_classes_vote_as_in_libsvm():
@@ -134,6 +134,14 @@ def test_mutag_reaches_the_published_figure(data_dir):
 def test_the_classifier_uses_the_given_labels(shapes, predictor):
     classifier = GraphKernelClassifier(replace(QUICK, predictor=predictor))
     assert cross_val_score(classifier, list(shapes), shapes.targets, cv=2).mean() > 0.85
+
+
+@pytest.mark.parametrize("scaling", ["normalized", "raw"])
+def test_a_model_predicts_what_evaluation_scores(noise, scaling):
+    search = Search((1,), scales=("degree",), scalings=(scaling,), strengths=(10,), mask="nearest")
+    model = KernelModel.train(noise.graphs[:100], noise.targets[:100], "classification", search)
+    found = evaluate(replace(noise, folds=((np.arange(100), np.arange(100, 160)),)), search)
+    assert np.mean(model.predict(noise.graphs[100:]) == noise.targets[100:]) == found.mean
 
 
 def test_the_regressor_keeps_shapes_and_units(shapes):

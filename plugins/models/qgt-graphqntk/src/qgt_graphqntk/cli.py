@@ -121,7 +121,11 @@ def evaluate(
     dataset = qgt_data.load(data, **reading)
     found = evaluation.evaluate(dataset, search, protocol=protocol, folds=folds, repeats=repeats)
     _warn_unconverged(found.unconverged)
-    result = {found.metric: found.mean, "std": found.std, "optimistic": protocol == "authors"}
+    result: dict[str, Any] = {
+        found.metric: found.mean,
+        "std": found.std,
+        "optimistic": protocol == "authors",
+    }
     result |= vars(found) | {"baseline": found.baseline.mean(), "targets": dataset.target_names}
     names = (
         ["accuracy"] if found.metric == "accuracy" else [f"MAE {n}" for n in dataset.target_names]

@@ -10,13 +10,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 32
 SQUARE = 8
 """The side of the block that :func:`transpose_square` moves."""
+
+# numba's annotations count the typing context as an argument, and omit _nrt.
+intrinsic: Any = extending.intrinsic
+_njit: Any = njit
+
+
+def unmanaged(**options: Any) -> Any:
+    """Compile a function that allocates nothing, without reference counts in its inner loops."""
+    return _njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)
+
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
@@ -50,7 +60,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, wid
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args, LANES), align=8)
+        return builder.load(_address(context, builder, array, args[0], args[1], LANES), align=8)
 
     return _lanes(array, types.intp), build
 
@@ -58,7 +68,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2], LANES), align=8)
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], LANES), align=8)
 
     return types.void(array, types.intp, value), build
 
@@ -74,7 +84,7 @@ def transpose_square(
             start = builder.add(offset, offset.type(k * LANES))
             return _address(context, builder, kind, array, start, SQUARE)
 
-        rows = [builder.load(row(source, *args[:2], k), align=8) for k in range(SQUARE)]
+        rows = [builder.load(row(source, args[0], args[1], k), align=8) for k in range(SQUARE)]
         for bit in (1, 2, 4):  # Exchange this bit of the row number with that of the column.
             low = [SQUARE + (k ^ bit) if k & bit else k for k in range(SQUARE)]
             picks = {0: low, bit: [k + bit for k in low]}
@@ -83,7 +93,7 @@ def transpose_square(
                 for k in range(SQUARE)
             ]
         for k, values in enumerate(rows):
-            builder.store(values, row(target, *args[2:], k), align=8)
+            builder.store(values, row(target, args[2], args[3], k), align=8)
 
     return types.void(source, types.intp, target, types.intp), build
 

@@ -14,6 +14,14 @@ from qgt_graphqntk.settings import CONDITIONERS, MASKS, PREDICTORS, check_choice
 _RANK_TOLERANCE = 1e-10
 
 
+def _nearest(distances: Array) -> Array:
+    """The 2 ln N smallest entries of each row. A row's own term would not change their order."""
+    count, keep = distances.shape[1], np.zeros(distances.shape, dtype=bool)
+    kept = min(math.ceil(2 * math.log(count)), count - 1)
+    np.put_along_axis(keep, np.argpartition(distances, kept, axis=1)[:, :kept], True, axis=1)
+    return keep
+
+
 def sparsify(gram: Array, mask: str | Array, seed: int = 0) -> Array:
     """Keep the diagonal of a training Gram matrix and about 2 ln N entries a row.
 
@@ -28,11 +36,9 @@ def sparsify(gram: Array, mask: str | Array, seed: int = 0) -> Array:
         keep = np.triu(draws < 2 * math.log(count) / count, 1)
     else:
         check_choice("mask", mask, MASKS)
-        kept = min(math.ceil(2 * math.log(count)), count - 1)
-        distances = gram.diagonal() - 2 * gram  # A row's own term does not change its order.
+        distances = gram.diagonal() - 2 * gram
         np.fill_diagonal(distances, np.inf)
-        keep = np.zeros((count, count), dtype=bool)
-        np.put_along_axis(keep, np.argpartition(distances, kept, axis=1)[:, :kept], True, axis=1)
+        keep = _nearest(distances)
     return np.where(keep | keep.T | np.eye(count, dtype=bool), gram, 0.0)
 
 
@@ -135,8 +141,10 @@ class Learner:
             found.converged[~done] = False
         return found
 
-    def predict(self, kernel: Array, weights: Array, biases: Array) -> Array:
-        """Predictions (C, test graphs, ...) from a test-by-training kernel matrix."""
+    def predict(self, kernel: Array, diagonal: Array, weights: Array, biases: Array) -> Array:
+        """Predictions (C, graphs, ...) from test-by-training values and the training diagonal."""
+        if self.mask == "nearest":
+            kernel = kernel * _nearest(diagonal - 2 * kernel)
         scores = np.tensordot(kernel, weights, (1, 1)).swapaxes(0, 1) + biases[:, None]
         if self.predictor == "svm":
             first, second = np.eye(self.classes)[np.array(np.triu_indices(self.classes, 1))]

@@ -167,6 +167,6 @@ class Emulated(Averaging):
             (offsets.T.copy(), spans.T.copy()),
             (right.owners, self.stage_keys(right, name)),
             (padded(left.owners), padded(self.stage_keys(left, name))),
-            tuple(sampler(self.quantum.bits, self.quantum.runs)),
+            sampler(self.quantum.bits, self.quantum.runs)[:3],
         )
         return means

@@ -93,7 +93,7 @@ class KernelModel:
         weights, biases, converged = (
             a[-1:] for a in problem.learner.solve(gram, problem.targets, path)
         )
-        used = weights[0].any(axis=1)
+        used = weights[0].any(axis=1) | (search.mask == "nearest")
         used[0] = True  # A constant target gives no graph a weight.
         return cls(
             candidate,
@@ -119,11 +119,12 @@ class KernelModel:
         for first in range(0, len(graphs), step):
             part = graphs[first : first + step]
             new = Prepared.from_graphs(part, self.encoder, self.candidate.settings)
-            kernel = new.kernel(self.support)[0]
+            kernel, logs = new.kernel(self.support)[0], self.support.log_diagonal[0]
+            diagonal = np.isfinite(logs).astype(float)
             if self.candidate.scaling != "normalized":
-                logs = new.log_diagonal[0], self.support.log_diagonal[0]
-                kernel = rescaled(kernel, *logs, self.log_unit)
-            parts.append(self.learner.predict(kernel, self.weights, self.biases)[0])
+                kernel = rescaled(kernel, new.log_diagonal[0], logs, self.log_unit)
+                diagonal = np.exp(logs - self.log_unit)
+            parts.append(self.learner.predict(kernel, diagonal, self.weights, self.biases)[0])
         guesses = np.concatenate(parts)
         return self.labels[guesses] if self.learner.classes else guesses.reshape(-1, *self.labels)
 

@@ -5,15 +5,13 @@ A Newton step crosses one at once. Matrices are flat, and ``factor`` is R in K =
 """
 
 import numpy as np
-from numba import njit
 
 from qgt_core import Array
+from qgt_graphqntk.lanes import unmanaged
 
 _RIDGE = 1e-11
 
-_compiled = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}, _nrt=False
-)
+_compiled = unmanaged(fastmath={"contract", "reassoc"})
 
 
 @_compiled

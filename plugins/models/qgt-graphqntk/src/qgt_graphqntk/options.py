@@ -54,7 +54,7 @@ def kernel_options(command: Command) -> Command:
             *args, quantum=Quantum(seed=rest["seed"], **fields) if quantum else None, **rest
         )
 
-    for parameter in wrapper.__click_params__:  # type: ignore[attr-defined]
+    for parameter in wrapper.__click_params__:
         if parameter.name == "backend":
             parameter.help = "Run the circuits on this simulator.  [default: emulate them]"
     return wrapper

@@ -23,21 +23,21 @@ from qgt_graphqntk.lanes import (
     root_of_product,
     store,
     transpose_square,
+    unmanaged,
 )
 
 # arccos(x) / (pi sqrt(1 - x^2)) on [0, 1] as a polynomial in 1 - x, within 2e-11.
 _arc = polynomial(
     Chebyshev.interpolate(lambda gap: 1 / np.sinc(np.arccos(1 - gap) / np.pi), 13, domain=[0, 1])
     .convert(kind=Polynomial)
-    .coef
+    .coef.astype(float)
     / np.pi
 )
 
 # arccos turns a rounding error of 1e-16 below 1 into 1e-8, so such correlations count as 1.
 _SNAP = 1 + 1e-14
 
-# The kernels allocate nothing, so they can do without reference counts in their inner loops.
-_compiled = njit(cache=True, nogil=True, _nrt=False)
+_compiled = unmanaged()
 
 
 class Rows(NamedTuple):

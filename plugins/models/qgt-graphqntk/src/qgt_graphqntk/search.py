@@ -230,7 +230,8 @@ class Problem:
         found = self.learner.solve(
             block(gram, train, train), self.targets[train], self.strengths[:most]
         )
-        guesses = self.learner.predict(block(gram, test, train), found.weights, found.biases)
+        rows, diagonal = block(gram, test, train), gram.diagonal()[train]
+        guesses = self.learner.predict(rows, diagonal, found.weights, found.biases)
         if self.learner.classes:
             merit = (guesses == self.targets[test]).mean(axis=1)
             return {"values": merit[:, None], "merit": merit, "converged": found.converged}

@@ -8,10 +8,13 @@ With signs y and signed weights w, the problem is to maximise
 y.w - w.K.w / 2, where w sums to 0 and y w lies in [0, C]. ``slopes`` is its gradient, y - K w.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from qgt_core import Array
+from qgt_graphqntk.lanes import unmanaged
 from qgt_graphqntk.newton import newton_steps
 
 TOLERANCE = 1e-3
@@ -24,11 +27,11 @@ _PATIENCE = 0.015  # Steps for each pair of free weights, before Newton steps ar
 _BLOCK = 32
 _INDEX = 2**20 - 1
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
+_compiled = unmanaged(fastmath={"contract"})
 
 
 @njit(inline="always")
-def _ranked(value: float, index: int) -> int:
+def _ranked(value: float, index: int) -> Any:
     """An integer that sorts as ``value`` does and ends in ``index``: an argmax that vectorises."""
     bits = np.float64(value).view(np.int64)
     return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index
