@@ -74,7 +74,7 @@ class AddQuantumEncodings(BaseTransform):
         walking = kind != "correlators"
         if (angles if walking else times) is not None:
             raise InputError('angles belong to kind="correlators", and times to the walks.')
-        self.kind, self.angles, self.times = kind, None, None
+        self.kind, self.angles, self.times = kind, None, np.empty(0)
         if walking:
             self.times = checked_parameters("times", np.ravel(_TIMES if times is None else times))
         else:

@@ -15,7 +15,8 @@ def draw_graph(
 ) -> None:
     """Draw ``graph`` with its nodes at ``points``. ``style`` goes to ``scatter``."""
     panel.add_collection(LineCollection(list(points[graph.edges]), color="0.55", linewidths=0.9))
-    panel.scatter(*points.T, s=size, c=colours, edgecolors="k", linewidths=0.5, zorder=3, **style)
+    x, y = points.T
+    panel.scatter(x, y, size, colours, edgecolors="k", linewidths=0.5, zorder=3, **style)
     panel.set_title(title, size=10)
     panel.set_aspect("equal")
     panel.margins(0.1)
