@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from qgt_gtqc.settings import ResolvedSettings
 
@@ -25,31 +25,42 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-class Muon(torch.optim.Optimizer):
-    """Muon (Jordan et al., 2024). Unlike torch's, it steps all matrices of one shape at once,
-    in float32, which makes it cheap beside a small network's own step on a CPU."""
+class Muon:
+    """Muon (Jordan et al., 2024) on matrices of one shape. Unlike torch's, it steps them all at
+    once, in float32, which makes it cheap beside a small network's own step on a CPU."""
 
-    def __init__(self, matrices: list[nn.Parameter], lr: float, weight_decay: float) -> None:
-        by_shape = defaultdict(list)
-        for matrix in matrices:
-            by_shape[matrix.shape].append(matrix)
-        groups = [{"params": same} for same in by_shape.values()]
-        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, matrices: list[Tensor], decay: float) -> None:
+        self.matrices, self.decay = matrices, decay
+        self.state = [torch.zeros_like(torch.stack(matrices))]
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            matrices, rate = group["params"], group["lr"]
-            slopes = torch.stack([matrix.grad for matrix in matrices])
-            state = self.state[matrices[0]]
-            if not state:
-                state["momentum"] = torch.zeros_like(slopes)
-            ahead = slopes.lerp_(state["momentum"].lerp_(slopes, 1 - _MOMENTUM), _MOMENTUM)
-            rows, columns = ahead.shape[1:]
-            steps = _orthogonalise(ahead) if rows <= columns else _orthogonalise(ahead.mT).mT
-            size = 0.2 * math.sqrt(max(rows, columns))  # The size of a typical AdamW step.
-            for matrix, step in zip(matrices, steps, strict=True):
-                matrix.mul_(1 - rate * group["weight_decay"]).sub_(step, alpha=rate * size)
+    def step(self, rate: float) -> None:
+        slopes = torch.stack([matrix.grad for matrix in self.matrices])  # type: ignore[misc]
+        ahead = slopes.lerp_(self.state[0].lerp_(slopes, 1 - _MOMENTUM), _MOMENTUM)
+        rows, columns = ahead.shape[1:]
+        steps = _orthogonalise(ahead) if rows <= columns else _orthogonalise(ahead.mT).mT
+        size = 0.2 * math.sqrt(max(rows, columns))  # The size of a typical AdamW step.
+        for matrix, step in zip(self.matrices, steps, strict=True):
+            matrix.mul_(1 - rate * self.decay).sub_(step, alpha=rate * size)
+
+
+class AdamW:
+    """torch's fused AdamW, without its Optimizer class, whose import of a compiler takes 1 s."""
+
+    def __init__(self, parameters: list[Tensor], decay: float) -> None:
+        self.slots = [
+            (p, torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
+            for p in parameters
+        ]
+        self.state = [tensor for _, *moments in self.slots for tensor in moments]
+        self.decay = decay
+
+    def step(self, rate: float) -> None:
+        rows = [(p, p.grad, *moments) for p, *moments in self.slots if p.grad is not None]
+        parameters, slopes, means, squares, counts = map(list, zip(*rows, strict=True))
+        adamw(
+            parameters, slopes, means, squares, [], counts, fused=True, amsgrad=False, beta1=0.9,
+            beta2=0.999, lr=rate, weight_decay=self.decay, eps=1e-8, maximize=False,
+        )  # fmt: skip
 
 
 class Optimiser:
@@ -61,7 +72,9 @@ class Optimiser:
     def __init__(self, model: nn.Module, settings: ResolvedSettings) -> None:
         self.rate, self.plain = settings.learning_rate, settings.preset == "paper"
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        matrices, decayed, others = [], [], []
+        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        decayed: list[Tensor] = []
+        others: list[Tensor] = []
         for name, parameter in model.named_parameters():
             if not parameter.requires_grad:
                 continue
@@ -70,41 +83,24 @@ class Optimiser:
             elif self.plain or "embedding" in name or min(parameter.shape) < _SMALLEST_MATRIX:
                 decayed.append(parameter)
             else:
-                matrices.append(parameter)
-        groups: list[dict[str, Any]] = [
-            {"params": decayed},
-            {"params": others, "weight_decay": 0.0},
-        ]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(groups, self.rate, weight_decay=settings.weight_decay, fused=True)
-        ]
-        if matrices:
-            self.parts.append(Muon(matrices, self.rate, settings.weight_decay))
+                by_shape[parameter.shape].append(parameter)
+        self.parts: list[AdamW | Muon] = [AdamW(decayed, settings.weight_decay), AdamW(others, 0.0)]
+        self.parts += [Muon(same, settings.weight_decay) for same in by_shape.values()]
 
+    @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply and clear the gradients. ``progress`` runs from 0 to 1 over the whole run."""
         factor = 1.0 if self.plain else min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         for part in self.parts:
-            for group in part.param_groups:
-                group["lr"] = self.rate * factor
-            part.step()
+            part.step(self.rate * factor)
         for parameter in self.parameters:
             parameter.grad = None
 
     def tensors(self) -> dict[str, Tensor]:
         """The state, flat, for a checkpoint."""
-        return {
-            f"{k}.{index}.{name}": value
-            for k, part in enumerate(self.parts)
-            for index, state in part.state_dict()["state"].items()
-            for name, value in state.items()
-        }
+        return {str(k): t for k, t in enumerate(t for part in self.parts for t in part.state)}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         """Undo :meth:`tensors`."""
-        states = [part.state_dict() for part in self.parts]
-        for key, value in tensors.items():
-            k, index, name = key.split(".")
-            states[int(k)]["state"].setdefault(int(index), {})[name] = value
-        for part, state in zip(self.parts, states, strict=True):
-            part.load_state_dict(state)
+        for key, own in self.tensors().items():
+            own.copy_(tensors[key])
