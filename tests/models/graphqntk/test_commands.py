@@ -54,11 +54,12 @@ def test_train_then_predict(data, tmp_path, options):
     assert {path.name for path in (tmp_path / "run").iterdir()} == {"run.json", "model.npz"}
 
 
-def test_regression(data, tmp_path):
+def test_regression(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     result = qgt_json("qntk", "evaluate", data, "--task", "regression", "--folds", 3)
     assert result["mae"] < result["baseline"] / 3
-    qgt_json("qntk", "train", data, "--task", "regression", "--out", tmp_path / "run")
-    guesses = qgt_json("qntk", "predict", tmp_path / "run", data)["predictions"]
+    qgt_json("qntk", "train", data, "--task", "regression")
+    guesses = qgt_json("qntk", "predict", "runs/MUTAG-qntk-0", data)["predictions"]
     np.testing.assert_allclose(np.ravel(guesses), np.repeat([0, 2, 4], 12), atol=0.7)
 
 
@@ -91,12 +92,12 @@ def test_mistakes_give_one_message(data, options, message):
 
 
 def test_reproduce(data, tmp_path):
-    (cell,) = qgt_json("qntk", "reproduce", tmp_path, "--column", "MUTAG", "--row", "GraphQNTK")[
-        "cells"
-    ]
+    (cell,) = qgt_json(
+        "qntk", "reproduce", "--data", tmp_path, "--only", "MUTAG", "--model", "GraphQNTK"
+    )["cells"]
     assert cell["paper"] == 88.4
     assert cell["authors"]["mean"] >= cell["nested"]["mean"] > 90
-    assert "PROTEINS needs" in qgt_error("qntk", "reproduce", tmp_path)
+    assert "PROTEINS needs" in qgt_error("qntk", "reproduce", "--data", tmp_path)
 
 
 def test_the_kernel_needs_no_torch_and_help_no_numba():

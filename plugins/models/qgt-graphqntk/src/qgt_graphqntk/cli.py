@@ -147,19 +147,25 @@ def evaluate(
 
 @qntk.command()
 @click.argument("data")
-@out_option("The run folder to write.")
+@out_option("The run folder to write.  [default: runs/DATA-qntk-SEED]", required=False)
 @search_options
 @data_options
 @compute_options
 @json_option
 def train(
-    data: str, out: Path, overwrite: bool, reading: dict[str, Any], as_json: bool, **fields: Any
+    data: str,
+    out: Path | None,
+    overwrite: bool,
+    reading: dict[str, Any],
+    as_json: bool,
+    **fields: Any,
 ) -> None:
     """Choose a kernel by cross-validation, and fit all of DATA. `evaluate` scores this choice."""
     from qgt_graphqntk.model import RUN_KIND, KernelModel
     from qgt_graphqntk.search import Search
 
     search = Search(**given(fields))
+    out = out or Path("runs", f"{Path(data).name.split('.')[0]}-qntk-{search.seed}")
     check_output(out, overwrite=overwrite, folder=True)
     dataset = qgt_data.load(data, **reading)
     model = KernelModel.train(dataset.graphs, dataset.require_targets(), str(dataset.task), search)
@@ -196,9 +202,20 @@ def predict(run: Path, data: str, reading: dict[str, Any], as_json: bool) -> Non
 
 
 @qntk.command()
-@click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--column", multiple=True, metavar="NAME", help="A data set.  [default: all ten]")
-@click.option("--row", multiple=True, metavar="NAME", help="GNTK, AttentionGNTK or GraphQNTK.")
+@click.option(
+    "--data",
+    "folder",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="FOLDER",
+    help="The data sets.",
+)
+@click.option(
+    "--only", "column", multiple=True, metavar="NAME", help="A data set.  [default: all ten]"
+)
+@click.option(
+    "--model", "row", multiple=True, metavar="NAME", help="GNTK, AttentionGNTK or GraphQNTK."
+)
 @click.option("--full-grid", is_flag=True, help="The paper's grid on the large sets too: hours.")
 @seed_option
 @compute_options

@@ -43,12 +43,12 @@ COLUMNS = {
 
 
 def _source(folder: Path, name: str) -> Path:
-    check_choice("--column", name, COLUMNS)
+    check_choice("--only", name, COLUMNS)
     path = folder / COLUMNS[name].path
     for candidate in (path, path.with_suffix(".zip")):
         if candidate.exists():
             return candidate
-    raise InputError(f"{name} needs {path} or {path}.zip. Put it there, or choose with --column.")
+    raise InputError(f"{name} needs {path} or {path}.zip. Put it there, or choose with --only.")
 
 
 def _search(column: Column, row: str, quick: bool, seed: int) -> Search:
@@ -86,7 +86,7 @@ def reproduce(
 ) -> list[dict[str, Any]]:
     """One record for each cell. Accuracies are percentages."""
     for row in rows:
-        check_choice("--row", row, ROWS)
+        check_choice("--model", row, ROWS)
     sources, cells = {name: _source(folder, name) for name in columns}, []
     with Progress("cells", len(sources) * len(rows)) as progress:
         for name, source in sources.items():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Aggregator, Backend, InputError
+from qgt_core.cache import source_hash
 
 SCALES = ("uniform", "degree", "weighted")
 ATTENTIONS = ("diagonal", "diagonal-eq14", "matrix", "released")
@@ -97,7 +98,7 @@ class Settings:
         if self.quantum is not None and self.quantum.backend is not None:
             return uuid.uuid4().hex  # A backend's options are its own, so its results never match.
         attention = self.attention if self.depth > 1 else None
-        return repr(replace(self, attention=attention, aggregator=None))
+        return f"{replace(self, attention=attention, aggregator=None)!r} {source_hash(Settings)}"
 
     @property
     def depth(self) -> int:
