@@ -23,9 +23,14 @@ intrinsic: Any = extending.intrinsic
 _njit: Any = njit
 
 
-def unmanaged(**options: Any) -> Any:
-    """Compile a function that allocates nothing, without reference counts in its inner loops."""
-    return _njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)
+def unmanaged(*, inner: bool = False, **options: Any) -> Any:
+    """Compile a function that allocates nothing, without reference counts in its inner loops.
+
+    An ``inner`` one is called only by compiled code. Leaving out its entry from Python shortens
+    the first call by seconds.
+    """
+    entries = {"cache": not inner, "no_cpython_wrapper": inner, "no_cfunc_wrapper": True}
+    return _njit(nogil=True, error_model="numpy", _nrt=False, **entries, **options)
 
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

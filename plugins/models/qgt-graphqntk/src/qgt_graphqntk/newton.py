@@ -11,16 +11,17 @@ from qgt_graphqntk.lanes import unmanaged
 
 _RIDGE = 1e-11
 
-_compiled = unmanaged(fastmath={"contract", "reassoc"})
+_FLAGS = {"contract", "reassoc"}
+_inner = unmanaged(inner=True, fastmath=_FLAGS)
 
 
-@_compiled
+@_inner
 def _subtract(target: Array, amount: float, source: Array) -> None:
     for t in range(len(source)):
         target[t] -= amount * source[t]
 
 
-@_compiled
+@_inner
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for t in range(len(first)):
@@ -28,7 +29,7 @@ def _dot(first: Array, second: Array) -> float:
     return total
 
 
-@_compiled
+@_inner
 def _factorise(matrix: Array, factor: Array, n: int) -> bool:
     """Cholesky's method. False if the matrix is indefinite."""
     for a in range(n):
@@ -46,7 +47,7 @@ def _factorise(matrix: Array, factor: Array, n: int) -> bool:
     return True
 
 
-@_compiled
+@_inner
 def _solve(factor: Array, x: Array) -> None:
     n = len(x)
     for a in range(n):
@@ -56,7 +57,7 @@ def _solve(factor: Array, x: Array) -> None:
         x[a] = (x[a] - _dot(x[a + 1 :], factor[a * n + a + 1 : (a + 1) * n])) / factor[a * n + a]
 
 
-@_compiled
+@_inner
 def _drop(factor: Array, n: int, k: int) -> None:
     """Make row and column k of the factorised matrix those of the identity, by rotations."""
     for a in range(k + 1, n):
@@ -69,7 +70,7 @@ def _drop(factor: Array, n: int, k: int) -> None:
         factor[a * n + k] = factor[k * n + a] = a == k
 
 
-@_compiled
+@unmanaged(fastmath=_FLAGS)
 def newton_steps(matrix: Array, factor: Array, state: Array, n: int) -> None:
     """Head for the optimum of ``n`` weights, and fix each one that meets a bound on the way.
 

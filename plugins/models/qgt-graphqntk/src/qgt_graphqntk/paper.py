@@ -37,7 +37,7 @@ COLUMNS = {
     "IMDB-M": Column("gin/IMDBMULTI", (52.8, 52.9, 48.1), _MEDIUM),
     "ENZYMES": Column("tu/ENZYMES", (69.6, 69.2, 64.8), _MEDIUM),
     "PROTEINS_full": Column("tu/PROTEINS_full", (75.7, 76.8, 72.5), _LARGE),
-    "BZR": Column("tu/BZR", (85.5, 86.7, 80.1), _MEDIUM),
+    "BZR": Column("tu/BZR", (85.5, 86.7, 80.1), _FULL),
     "COX2": Column("tu/COX2", (79.6, 82.1, 74.3), _MEDIUM),
 }
 

@@ -97,36 +97,52 @@ def _copy_back(kernel: Array, whole: Array, chosen: Array, state: Array) -> None
 
 
 @_compiled
+def _survey(whole: Array, chosen: Array) -> tuple[float, bool, int]:
+    """The bias, whether it has converged, and how many free weights now head ``chosen``."""
+    weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
+    top, bottom, total, free = -np.inf, np.inf, 0.0, 0
+    for t in range(len(weights)):
+        rises, falls = weights[t] < high[t], weights[t] > low[t]
+        top = max(top, slopes[t] if rises else -np.inf)
+        bottom = min(bottom, slopes[t] if falls else np.inf)
+        total += slopes[t] if rises and falls else 0.0
+        chosen[free] = t
+        free += rises and falls
+    return total / free if free else (top + bottom) / 2, top - bottom < TOLERANCE, free
+
+
+@_compiled
+def _near_margin(whole: Array, bias: float, chosen: Array) -> int:
+    """How many graphs near the margin now head ``chosen``."""
+    weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
+    used = 0
+    for t in range(len(weights)):
+        chosen[used] = t
+        used += (weights[t] < high[t] and slopes[t] > bias - _MARGIN) or (
+            weights[t] > low[t] and slopes[t] < bias + _MARGIN
+        )
+    return used
+
+
 def _solve(
     kernel: Array, whole: Array, chosen: Array, compact: Array, state: Array, budget: int
 ) -> tuple[float, bool]:
-    """Optimise ``whole`` in place. Returns the bias, and whether it converged."""
-    weights, slopes, low, high = whole[0], whole[1], whole[2], whole[3]
-    count, crawled = len(weights), 0
+    """Optimise ``whole`` in place. Returns the bias, and whether it converged.
+
+    Compiling this loop would optimise all that it calls a second time.
+    """
+    crawled = 0
     while True:
-        top, bottom, total, free = -np.inf, np.inf, 0.0, 0
-        for t in range(count):
-            rises, falls = weights[t] < high[t], weights[t] > low[t]
-            top = max(top, slopes[t] if rises else -np.inf)
-            bottom = min(bottom, slopes[t] if falls else np.inf)
-            total += slopes[t] if rises and falls else 0.0
-            chosen[free] = t
-            free += rises and falls
-        bias = total / free if free else (top + bottom) / 2
-        if top - bottom < TOLERANCE or budget <= 0:
-            return bias, top - bottom < TOLERANCE
+        bias, converged, free = _survey(whole, chosen)
+        if converged or budget <= 0:
+            return bias, converged
         if crawled > _PATIENCE * free * free:
             _copy_out(kernel, whole, chosen[:free], free, compact, state)
             newton_steps(compact, compact[free * free :], state, free)
             _copy_back(kernel, whole, chosen[:free], state)
             crawled = 0
             continue
-        used = 0
-        for t in range(count):
-            chosen[used] = t
-            used += (weights[t] < high[t] and slopes[t] > bias - _MARGIN) or (
-                weights[t] > low[t] and slopes[t] < bias + _MARGIN
-            )
+        used = _near_margin(whole, bias, chosen)
         size = used + -used % _BLOCK
         _copy_out(kernel, whole, chosen[:used], size, compact, state)
         taken = 1 + _pair_steps(compact, state, size, min(budget, _ROUND * used))
