@@ -32,3 +32,9 @@ def test_examples_run(page, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_generated_pages_are_current():
+    script = ROOT / "tools/write_reference.py"
+    done = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

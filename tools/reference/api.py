@@ -33,7 +33,7 @@ def _signature(thing: Any) -> str:
 
 def _row(name: str, thing: Any) -> tuple[str, str]:
     summary = inspect.getdoc(thing).split("\n\n")[0].replace("``", "`").replace("|", r"\|")
-    for role in (":func:", ":class:", ":meth:"):
+    for role in (":func:", ":class:", ":meth:", ":mod:"):
         summary = summary.replace(role, "")
     members = vars(thing).items() if inspect.isclass(thing) else ()
     methods = [
