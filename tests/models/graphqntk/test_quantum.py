@@ -60,7 +60,12 @@ def test_measured_values_stay_finite(vector_graphs, aggregation, attention, bits
 @pytest.mark.parametrize("bits", [None, 7])
 def test_negative_entries_are_clamped_with_a_warning(vector_graphs, bits):
     with pytest.warns(QgtWarning, match="no square root"):
-        GraphQNTK(bits=bits).fit_transform(vector_graphs)
+        GraphQNTK(aggregation="roots", bits=bits).fit_transform(vector_graphs)
+
+
+def test_the_default_keeps_negative_entries(vector_graphs):
+    classical = GraphNTK().fit_transform(vector_graphs)
+    np.testing.assert_allclose(GraphQNTK(bits=None).fit_transform(vector_graphs), classical)
 
 
 def test_costs_by_hand():

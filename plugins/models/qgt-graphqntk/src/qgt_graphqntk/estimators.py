@@ -88,7 +88,8 @@ class GraphQNTK(GraphNTK):
     """The kernel that the quantum algorithm measures. It takes the arguments of GraphNTK, and:
 
     Args:
-        aggregation: "roots" is eq. 19. "exact" measures the flag alone and has no bias.
+        aggregation: "roots" is eq. 19. "exact" measures the flag alone and has no bias. "auto"
+            takes roots for labels and degrees, and exact for attributes, which may be negative.
         bits: Counting qubits of amplitude estimation, or None for exact probabilities.
         runs: Runs of amplitude estimation, whose median is kept.
         seed: Fixes every measurement.

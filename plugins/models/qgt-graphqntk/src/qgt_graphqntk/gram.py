@@ -87,6 +87,7 @@ class Prepared:
 
     @classmethod
     def of(cls, batch: Batch, settings: Settings) -> "Prepared":
+        settings = settings.resolved(vectors=batch.inputs.ndim > 1)
         groups = _bands(cut_into_tiles(batch, settings))
         items = [[batch.take(tile) for tile in group] for group in groups]
         bands = list(executor().map(partial(_prepare_band, settings), items))

@@ -32,7 +32,11 @@ def kernel_options(command: Command) -> Command:
     @choice("features", settings.FEATURES, "What the kernel sees of a node.", default="auto")
     @click.option("--aggregator", metavar="NAME", help="Replaces --scale; see `qgt plugins`.")
     @click.option("--quantum", is_flag=True, help="The kernel that the quantum algorithm measures.")
-    @choice("aggregation", settings.AGGREGATIONS, "Eq. 19, or without its bias.  [default: roots]")
+    @choice(
+        "aggregation",
+        settings.AGGREGATIONS,
+        "Eq. 19, or without its bias.  [default: roots; exact for node attributes]",
+    )
     @click.option("--bits", type=int, help=f"Of amplitude estimation.  [default: {Quantum.bits}]")
     @click.option("--runs", type=int, help=f"Whose median is kept.  [default: {Quantum.runs}]")
     @click.option("--noiseless", is_flag=True, help="Exact probabilities in place of estimates.")

@@ -63,7 +63,7 @@ def _search(column: Column, row: str, quick: bool, seed: int) -> Search:
         )
     if quick:
         search = replace(search, blocks=tuple(b for b in search.blocks if b < 5), mlp_layers=(2,))
-    return replace(search, attention="diagonal", quantum=Quantum(bits=None))
+    return replace(search, attention="diagonal", quantum=Quantum("roots", bits=None))
 
 
 def _cell(dataset: qgt_data.Dataset, search: Search) -> dict[str, Any]:

@@ -43,14 +43,14 @@ def check_whole(name: str, value: Any, least: int, most: int) -> None:
 class Quantum:
     """How the quantum algorithm averages. The fields are described in GraphQNTK."""
 
-    aggregation: str = "roots"
+    aggregation: str = "auto"
     bits: int | None = 10
     runs: int = 15
     seed: int = 0
     backend: Backend = None
 
     def __post_init__(self) -> None:
-        check_choice("aggregation", self.aggregation, AGGREGATIONS)
+        check_choice("aggregation", self.aggregation, ("auto", *AGGREGATIONS))
         if self.bits is not None:
             check_whole("bits", self.bits, 1, MAX_BITS)
         if self.backend is not None and (self.bits or 0) > MAX_CIRCUIT_BITS:
@@ -92,6 +92,13 @@ class Settings:
                 f"The quantum algorithm has no circuit for {self.attention} attention. "
                 "Use diagonal attention, or the classical kernel."
             )
+
+    def resolved(self, *, vectors: bool) -> "Settings":
+        """With "auto" decided. Vectors can give negative entries, which have no square root."""
+        if self.quantum is None or self.quantum.aggregation != "auto":
+            return self
+        kind = "exact" if vectors else "roots"
+        return replace(self, quantum=replace(self.quantum, aggregation=kind))
 
     def identity(self) -> str:
         """Text that stands for the settings in the cache, beside the identity of the batch."""
