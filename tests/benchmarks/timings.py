@@ -44,12 +44,20 @@ COMMANDS = [
     "mqt export OUT-mqt FRAMES --out OUT.json",
     "mqt plot OUT-mqt FRAMES --out OUT.png",
 ]
+AS_PYG = """import torch, torch_geometric.data as pyg
+items = [pyg.Data(torch.ones(g.n, 8), torch.tensor(g.edges).T) for g in data]
+"""
 FUNCTIONS = {
     "qgt_data.load": "import qgt_data; qgt_data.load(path)",
     "correlations": "import qgt_core; qgt_core.correlations(data, [0.3, 0.7, 0.2])",
     "quantum_correlations, and backward": """import torch, qgt_gtqc
 angles = torch.tensor([0.3, 0.7, 0.2], requires_grad=True)
 sum(c.sum() for c in qgt_gtqc.quantum_correlations(data, angles)).backward()""",
+    "QuantumConv, and backward": f"""{AS_PYG}from qgt_gtqc.pyg import QuantumConv
+b = pyg.Batch.from_data_list(items)
+QuantumConv(8, 32, heads=4)(b.x, b.edge_index, b.batch).sum().backward()""",
+    "AddQuantumEncodings": f"""{AS_PYG}from qgt_gtqc.pyg_transforms import AddQuantumEncodings
+list(map(AddQuantumEncodings(), items))""",
     "GTQCClassifier.fit, 1 epoch": """import qgt_gtqc
 qgt_gtqc.GTQCClassifier(epochs=1).fit(data.graphs, data.targets)""",
     "GraphNTK.fit_transform": "import qgt_graphqntk as k; k.GraphNTK().fit_transform(data)",
