@@ -1,4 +1,4 @@
-"""Time every command and the main public functions, on inputs that nothing was tuned to.
+"""Time the commands and the main public functions, on inputs that nothing was tuned to.
 
 Usage: timings.py [WORD ...] runs the rows whose title has one of the words. "Cold" has no
 compiled kernels and "warm" has them; neither has stored results. A function's first call, in a

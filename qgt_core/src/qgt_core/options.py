@@ -46,6 +46,11 @@ def out_option(help: str, *, required: bool = True) -> Callable[[Command], Comma
     return stack(out, overwrite_option)
 
 
+def default_run_folder(source: str, model: str, seed: int) -> Path:
+    """Where a training command writes when it has no ``--out``."""
+    return Path("runs", f"{Path(source).name.split('.')[0]}-{model}-{seed}")
+
+
 hamiltonian_options = stack(
     click.option(
         "--hamiltonian", default="ising", show_default=True, help="ising, xy, xxz or a plugin's."

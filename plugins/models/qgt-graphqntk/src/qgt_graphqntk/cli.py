@@ -10,9 +10,18 @@ import numpy as np
 
 import qgt_data
 from qgt_core import QgtWarning
-from qgt_core.options import compute_options, json_option, out_option, report, seed_option, table
+from qgt_core.options import (
+    compute_options,
+    default_run_folder,
+    json_option,
+    out_option,
+    report,
+    seed_option,
+    table,
+)
 from qgt_core.storage import atomic_file, check_output, read_run, writing_run
 from qgt_data.options import data_options
+from qgt_data.predictions import report_predictions
 from qgt_graphqntk.options import choice, given, kernel_options, search_options
 from qgt_graphqntk.settings import PROTOCOLS, SCALES, Settings
 
@@ -165,7 +174,7 @@ def train(
     from qgt_graphqntk.search import Search
 
     search = Search(**given(fields))
-    out = out or Path("runs", f"{Path(data).name.split('.')[0]}-qntk-{search.seed}")
+    out = out or default_run_folder(data, "qntk", search.seed)
     check_output(out, overwrite=overwrite, folder=True)
     dataset = qgt_data.load(data, **reading)
     model = KernelModel.train(dataset.graphs, dataset.require_targets(), str(dataset.task), search)
@@ -192,13 +201,7 @@ def predict(run: Path, data: str, reading: dict[str, Any], as_json: bool) -> Non
 
     model, record = KernelModel.load(run), read_run(run, RUN_KIND)
     graphs = qgt_data.load(data, **(record.get("reading", {}) | reading)).graphs
-    values, targets = model.predict(graphs), record.get("targets", ())
-    names = [graph.name or str(k) for k, graph in enumerate(graphs)]
-    columns = values.reshape(len(graphs), -1)
-    header = ["graph", *(targets or ["prediction"] * columns.shape[1])]
-    rows = [[name, *row] for name, row in zip(names, columns.tolist(), strict=True)]
-    result = {"predictions": values, "graphs": names, "targets": targets}
-    report(as_json, result, table([header, *rows]))
+    report_predictions(as_json, graphs, model.predict(graphs), record.get("targets", ()))
 
 
 @qntk.command()

@@ -11,6 +11,7 @@ from qgt_core import Backend
 from qgt_core.options import (
     backend_options,
     compute_options,
+    default_run_folder,
     hamiltonian_options,
     json_option,
     out_option,
@@ -21,6 +22,7 @@ from qgt_core.options import (
 )
 from qgt_core.storage import check_output, read_run, writing_run
 from qgt_data.options import data_options
+from qgt_data.predictions import report_predictions
 from qgt_gtqc.settings import ANGLE_TRAINING, PRESETS, Settings
 from qgt_gtqc.studies.cli import reproduce
 
@@ -100,7 +102,7 @@ def train(
 ) -> None:
     """Train on DATA: a file, a folder, a TUDataset name, or `demo`."""
     settings = Settings(**fields)
-    out = out or Path("runs", f"{Path(data).name.split('.')[0]}-{settings.preset}-{settings.seed}")
+    out = out or default_run_folder(data, settings.preset, settings.seed)
     check_output(out, overwrite=overwrite, folder=True)
     dataset = qgt_data.load(data, **reading)
 
@@ -147,18 +149,7 @@ def predict(run: Path, data: str, reading: dict[str, Any], as_json: bool, **opti
 
     model = GraphModel.load(run, **options)
     values, about = model.predict(dataset), model.description
-    names = [graph.name or str(k) for k, graph in enumerate(dataset)]
-    predictions: Any = values
-    header, keys = ["graph"], [[name] for name in names]
-    if about.per_node:
-        predictions = np.split(values, np.cumsum([graph.n for graph in dataset])[:-1])
-        header.append("node")
-        keys = [[name, str(k)] for name, g in zip(names, dataset, strict=True) for k in range(g.n)]
-    columns = values.reshape(len(keys), -1)
-    header += about.target_names or ["prediction"] * columns.shape[1]
-    rows = [] if as_json else [[*k, *v] for k, v in zip(keys, columns.tolist(), strict=True)]
-    result = {"predictions": predictions, "graphs": names, "targets": about.target_names}
-    report(as_json, result, table([header, *rows]))
+    report_predictions(as_json, dataset.graphs, values, about.target_names, per_node=about.per_node)
 
 
 gtqc.add_command(reproduce)

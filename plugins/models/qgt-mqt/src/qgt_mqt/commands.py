@@ -13,6 +13,7 @@ from qgt_core.options import (
     Numbers,
     backend_options,
     compute_options,
+    default_run_folder,
     json_option,
     out_option,
     report,
@@ -155,7 +156,7 @@ def train(
 ) -> None:
     """Train on SOURCE: H2, LiH, BeH2, H4, or an XYZ file of one molecule's geometries."""
     preset = options["preset"] or Settings.preset
-    out = out or Path("runs", f"{Path(source).name.split('.')[0]}-{preset}-{options['seed']}")
+    out = out or default_run_folder(source, preset, options["seed"])
     check_output(out, overwrite=overwrite, folder=True)
     (scan,) = _scans((source,), options)
     from qgt_mqt import Encoder, training
