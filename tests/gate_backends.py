@@ -21,7 +21,7 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
-from qgt_core.circuits import prepare
+from qgt_core.program.circuits import prepare
 from support import ROOT, golden, golden_graph, random_graph
 
 EXAMPLE = ROOT / "examples/qgt-tensor"

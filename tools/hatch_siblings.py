@@ -26,7 +26,7 @@ class Siblings(MetadataHookInterface):
         folders = sibling_folders()
 
         def resolve(requirement: str) -> str:
-            match = re.fullmatch(r"(qgt-[a-z]+)(\[.*\])?", requirement)
+            match = re.fullmatch(r"(qgt-[a-z-]+)(\[.*\])?", requirement)
             if match is None:
                 return requirement
             if os.environ.get("QGT_PIN_SIBLINGS") == "1":

@@ -20,7 +20,7 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
-from qgt_core.circuits import controlled, inverse, prepare
+from qgt_core.program.circuits import controlled, inverse, prepare
 from qgt_numpy.evolver import final_state
 from support import finite_difference, golden, golden_graph, random_graph
 

@@ -16,8 +16,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from loopback_cluster import loopback_cluster
 
+from qgt_core import stream_correlations
 from qgt_core.executors import using_executor
-from qgt_core.graph_states import stream_correlations
 from qgt_dask import DaskExecutor
 from support import random_graph
 

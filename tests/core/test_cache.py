@@ -21,10 +21,11 @@ from qgt_core import (
     execute,
     get_backend,
     graph_programs,
+    measure_correlations,
+    stream_correlations,
 )
 from qgt_core.cache import Cache, content_key, source_hash, using_cache
 from qgt_core.executors import Executor, resumable_map, using_executor
-from qgt_core.graph_states import measure_correlations, stream_correlations
 from support import random_graph
 
 ANGLES = [0.3, 0.4, 0.5]
@@ -34,6 +35,8 @@ BATCHES = []
 
 
 class Counting(type(get_backend("numpy"))):
+    cacheable = True
+
     def __init__(self, gain=1.0, **able):
         self.gain, self.capabilities = gain, replace(self.capabilities, **able)
 
@@ -120,16 +123,16 @@ def test_the_least_recently_used_and_the_abandoned_go(tmp_path, monkeypatch):
     for age, key in ((9, "a"), (8, "b"), (7, "c")):
         store.put("kind", key, ENTRY)
         os.utime(folder / f"{key}.npz", (time.time() - age,) * 2)
-    for name in (".old.npz.1.partial", ".new.npz.1.partial"):
+    for name in (".old.npz.1.qgt-partial", ".new.npz.1.qgt-partial"):
         (folder / name).touch()
-    os.utime(folder / ".old.npz.1.partial", (0, 0))
+    os.utime(folder / ".old.npz.1.qgt-partial", (0, 0))
     store.get("kind", "a")
     store.put("kind", "d", ENTRY)
     assert {path.name for path in folder.iterdir()} == {
         "a.npz",
         "c.npz",
         "d.npz",
-        ".new.npz.1.partial",
+        ".new.npz.1.qgt-partial",
     }
 
 

@@ -17,7 +17,7 @@ from qgt_core import (
 from qgt_core.conformance import assert_conforms, check_backend
 from qgt_core.conformance.reference import expected
 from qgt_core.gate_evolver import GateEvolver
-from qgt_core.lowering import Lowering
+from qgt_core.gate_evolver.lowering import Lowering
 from qgt_core.operations import Circuit
 from qgt_core.states import basis_bits
 from support import golden, golden_graph, qgt, qgt_error, qgt_json, random_graph

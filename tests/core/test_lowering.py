@@ -14,14 +14,14 @@ from qgt_core import (
     TooLargeError,
     execute,
     graph_programs,
-    lowering,
 )
-from qgt_core.circuits import prepare
 from qgt_core.conformance.reference import expected
-from qgt_core.hamiltonians import xxz
-from qgt_core.lowering import lower
+from qgt_core.gate_evolver import lowering
+from qgt_core.gate_evolver.lowering import lower
+from qgt_core.gate_evolver.product_formulas import STAGES, Formula, commuting_groups, evolved
 from qgt_core.operations import Circuit
-from qgt_core.product_formulas import STAGES, Formula, commuting_groups, evolved
+from qgt_core.program.circuits import prepare
+from qgt_core.program.hamiltonians import xxz
 from support import qgt_error, random_graph
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from qgt_core import Correlators, Expectation, InputError, PauliSum, Probabilities, TooLargeError
-from qgt_core.sampling import outcome_probabilities, sample_state
+from qgt_core.gate_evolver import sample_state
+from qgt_core.gate_evolver.sampling import outcome_probabilities
 
 PAULI = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
 ENERGY = Expectation(

@@ -132,9 +132,7 @@ def test_capabilities_are_checked_first(constant):
 
 
 def test_a_paid_backend_is_never_implicit(constant, monkeypatch):
-    monkeypatch.setattr(
-        registry, "names", lambda kind: ["constant"] * (kind == "backend") or ["ising"]
-    )
+    monkeypatch.setattr(registry, "ranked_backends", lambda: ["constant"])
     with pytest.raises(PluginError, match="No exact local backend"):
         correlations(EDGE, [0.1])
 

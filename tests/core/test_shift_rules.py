@@ -21,8 +21,8 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
-from qgt_core.shift_ranges import confined_rule
-from qgt_core.shift_rules import Spectrum, shift_rule
+from qgt_core.shift_rules.ranges import confined_rule
+from qgt_core.shift_rules.rules import Spectrum, shift_rule
 from support import finite_difference, golden, golden_graph, random_graph
 
 

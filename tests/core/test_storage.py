@@ -3,8 +3,9 @@ import json
 import pytest
 
 from qgt_core import InputError, TooLargeError
-from qgt_core.resources import require_memory
-from qgt_core.storage import atomic_file, check_output, read_run, writing_run
+from qgt_core.runs.files import atomic_file
+from qgt_core.runs.folders import read_run, writing_run
+from qgt_core.runs.resources import require_memory
 
 
 def write(path, text, **options):
@@ -20,7 +21,7 @@ def test_a_run_is_replaced_only_on_request(tmp_path):
     assert (tmp_path / "run/weights").read_text() == "third"
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     record = read_run(tmp_path / "run", "toy")
-    assert (record["seed"], record["format_version"]) == (3, 1)
+    assert (record["seed"], record["format_version"]) == (3, 2)
     assert "qgt-core" in record["versions"]
 
 
@@ -69,7 +70,7 @@ def test_memory_refusal_names_need_and_way_out(monkeypatch):
 def test_another_program_s_run_json_does_not_make_a_folder_replaceable(tmp_path):
     (tmp_path / "run.json").write_text('{"job": 1}')
     with pytest.raises(InputError, match="not a run folder"):
-        check_output(tmp_path, overwrite=True, folder=True)
+        write(tmp_path, "weights", overwrite=True)
 
 
 def test_a_full_disk_names_the_file(tmp_path):

@@ -1,6 +1,5 @@
 """The interfaces of qgt, and the calls that run a job on any backend."""
 
-from qgt_core.aggregator import Aggregator, NeighbourMean, NeighbourSum
 from qgt_core.errors import (
     CapabilityError,
     InputError,
@@ -9,25 +8,53 @@ from qgt_core.errors import (
     QgtWarning,
     TooLargeError,
 )
-from qgt_core.estimators import Kernel, Model
-from qgt_core.evolver import Capabilities, Result, StateEvolver
-from qgt_core.execution import Backend, choose_backend, execute, get_backend, gradients
+from qgt_core.execution.backends import Backend, choose_backend, get_backend
+from qgt_core.execution.graph_states import (
+    correlations,
+    graph_programs,
+    measure_correlations,
+    stream_correlations,
+)
+from qgt_core.execution.jobs import execute, get_observable, gradients
+from qgt_core.execution.scheduling import measure, stream
 from qgt_core.graph import Array, Graph
-from qgt_core.graph_states import correlations, graph_programs, measure_correlations
-from qgt_core.hamiltonians import GraphHamiltonian, Hamiltonian, Mixer, PauliSum, PauliTerm
-from qgt_core.hooks import Progress, hookimpl, listening
-from qgt_core.observables import Correlators, Expectation, Observable, Probabilities
-from qgt_core.program import LayeredProgram, Program
-from qgt_core.registry import registry
-from qgt_core.steps import Evolve, Gate, Param, Pulse, Reset
+from qgt_core.interfaces.aggregator import Aggregator, get_aggregator
+from qgt_core.interfaces.hamiltonian import Hamiltonian, Mixer, PauliSum, PauliTerm
+from qgt_core.interfaces.kernel import Kernel
+from qgt_core.interfaces.model import Model
+from qgt_core.interfaces.observable import Observable, PauliObservable
+from qgt_core.interfaces.state_evolver import REAL_TYPES, Capabilities, Cost, Result, StateEvolver
+from qgt_core.plugins.events import Progress, hooks, listening
+from qgt_core.plugins.hooks import hookimpl
+from qgt_core.plugins.registry import package_versions, registry, split_options
+from qgt_core.program.aggregators import NeighbourMean, NeighbourSum
+from qgt_core.program.correlators import Correlators
+from qgt_core.program.hamiltonians import GraphHamiltonian, hamiltonian_builder, ising
+from qgt_core.program.observables import Expectation, Probabilities, Spins
+from qgt_core.program.programs import LayeredProgram, Program, checked_angles, checked_parameters
+from qgt_core.program.steps import (
+    FIXED_GATES,
+    ROTATION_GENERATORS,
+    Evolve,
+    Gate,
+    Param,
+    Pulse,
+    Reset,
+    Step,
+    angle_value,
+)
 
 __all__ = [
+    "FIXED_GATES",
+    "REAL_TYPES",
+    "ROTATION_GENERATORS",
     "Aggregator",
     "Array",
     "Backend",
     "Capabilities",
     "CapabilityError",
     "Correlators",
+    "Cost",
     "Evolve",
     "Expectation",
     "Gate",
@@ -43,6 +70,7 @@ __all__ = [
     "NeighbourSum",
     "Observable",
     "Param",
+    "PauliObservable",
     "PauliSum",
     "PauliTerm",
     "PluginError",
@@ -54,16 +82,31 @@ __all__ = [
     "QgtWarning",
     "Reset",
     "Result",
+    "Spins",
     "StateEvolver",
+    "Step",
     "TooLargeError",
+    "angle_value",
+    "checked_angles",
+    "checked_parameters",
     "choose_backend",
     "correlations",
     "execute",
+    "get_aggregator",
     "get_backend",
+    "get_observable",
     "gradients",
     "graph_programs",
+    "hamiltonian_builder",
     "hookimpl",
+    "hooks",
+    "ising",
     "listening",
+    "measure",
     "measure_correlations",
+    "package_versions",
     "registry",
+    "split_options",
+    "stream",
+    "stream_correlations",
 ]

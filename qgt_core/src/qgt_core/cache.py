@@ -6,6 +6,7 @@ The ``qgt`` command turns it on; library calls use it only inside :func:`using_c
 import hashlib
 import math
 import os
+import re
 import sys
 import time
 import warnings
@@ -21,9 +22,21 @@ import numpy as np
 
 from qgt_core.errors import QgtWarning
 from qgt_core.graph import Array, Graph
-from qgt_core.registry import registry
-from qgt_core.resources import positive_setting
-from qgt_core.storage import atomic_file, to_json
+from qgt_core.plugins.registry import package_versions
+from qgt_core.runs.files import SCRATCH_SUFFIX, atomic_file, is_sealed, seal, to_json
+from qgt_core.runs.resources import positive_setting
+
+__all__ = [
+    "Arrays",
+    "Cache",
+    "cache_folder",
+    "cache_limit",
+    "content_key",
+    "current_cache",
+    "pinned_source",
+    "source_hash",
+    "using_cache",
+]
 
 Arrays = dict[str, Array]
 
@@ -31,6 +44,12 @@ _DEFAULT_LIMIT_GB = 10
 _WORTH_STORING_SECONDS = 0.02
 _DISK_BYTES_PER_SECOND = 100e6
 _ABANDONED_AFTER_SECONDS = 600
+_COUNT = "number of arrays"
+_FORMAT_1_ENTRY = re.compile(
+    r"(correlators|folds|checkpoints|qntk-tiles|mqt-checkpoint|mqt-exact|invariants)"
+    r"/[0-9a-f]{64}\.npz"
+)
+"""Entries of format 1 have no seal. Their names, a kind and a SHA-256, stand for it."""
 
 _written_since_pruning: dict[Path | None, float] = defaultdict(lambda: math.inf)
 
@@ -68,8 +87,26 @@ def source_hash(code: Any) -> str | None:
     return None if package is None or "<" in name else f"{code.__module__}:{name}:{package}"
 
 
+def pinned_source(kind: type) -> str | None:
+    """A hash of all the code behind a class, or None if its results must not be cached.
+
+    Code can read globals, files and other modules, and no hash sees that. So a class counts only
+    if its own package sets ``cacheable = True``, the promise that it reads nothing of the kind.
+    """
+    package = kind.__module__.partition(".")[0]
+    promised = next((c for c in kind.__mro__ if "cacheable" in vars(c)), None)
+    if promised is None or promised.__module__.partition(".")[0] != package:
+        return None
+    if not vars(promised)["cacheable"] or (own := source_hash(kind)) is None:
+        return None
+    inherited = {c.__module__.partition(".")[0] for c in kind.__mro__} - sys.stdlib_module_names
+    # A release pins a library. qgt's own packages may be edited in place.
+    edited = sorted(name for name in inherited - {package} if name.startswith("qgt_"))
+    return ":".join([own, *(str(_package_hash(name)) for name in edited)])
+
+
 def content_key(*parts: Any) -> str:
-    """A hash of graphs, arrays, JSON values and containers of those, and of plugin versions."""
+    """A hash of graphs, arrays, JSON values and containers of those, and of qgt's version."""
 
     def flat(part: Any) -> Any:
         if isinstance(part, Graph):
@@ -81,8 +118,13 @@ def content_key(*parts: Any) -> str:
             return {str(key): flat(part[key]) for key in sorted(part, key=str)}
         return [flat(item) for item in part] if isinstance(part, list | tuple) else part
 
-    versions = sorted({(p.distribution, p.version) for p in registry.plugins() if p.version})
+    versions = [sorted(package_versions().items()), _package_hash("qgt_core")]
     return hashlib.sha256(to_json([versions, flat(parts)]).encode()).hexdigest()
+
+
+def _is_entry(path: Path) -> bool:
+    """Whether qgt wrote this file. The folder may hold the user's own files too."""
+    return is_sealed(path) or bool(_FORMAT_1_ENTRY.fullmatch(f"{path.parent.name}/{path.name}"))
 
 
 class Entry(NamedTuple):
@@ -115,6 +157,9 @@ class Cache:
                 arrays = None if entry.zip.testzip() else dict(entry)
         except Exception:  # Damaged bytes raise nearly anything in zipfile and numpy.
             return None
+        # Checksums do not cover the zip's directory, where damage can hide the later arrays.
+        if arrays is None or arrays.pop(_COUNT, len(arrays)) != len(arrays):
+            return None
         with suppress(OSError):
             os.utime(path)
         return arrays
@@ -132,15 +177,17 @@ class Cache:
             _written_since_pruning[self.folder] = 0
         try:
             with atomic_file(path) as file:
-                np.savez(file, allow_pickle=False, **arrays)
+                np.savez(file, allow_pickle=False, **{_COUNT: np.array(len(arrays))} | arrays)
+                seal(file)
         except OSError as error:
             message = f"Cannot write to the cache in {self.folder}: {error.strerror}."
             warnings.warn(message, QgtWarning, stacklevel=1)
 
     def discard(self, kind: str, key: str) -> None:
         """Remove an entry, such as the checkpoint of a run that has finished."""
-        if (path := self._path(kind, key)) is not None and path.exists():
-            path.unlink(missing_ok=True)
+        if (path := self._path(kind, key)) is not None and _is_entry(path):
+            with suppress(OSError):
+                path.unlink()
 
     def offer(self, kind: str, key: str, arrays: Arrays, seconds: float) -> None:
         """Store an entry if computing it, which took ``seconds``, is slower than the disk."""
@@ -165,9 +212,10 @@ class Cache:
         """Every entry, and what killed runs left half written, least recently used first."""
         found = []
         for path in () if self.folder is None else self.folder.glob("results/*/*.npz*"):
-            with suppress(OSError):
-                status = path.stat()
-                found.append(Entry(status.st_mtime, status.st_size, path))
+            if path.suffix == SCRATCH_SUFFIX or _is_entry(path):
+                with suppress(OSError):
+                    status = path.stat()
+                    found.append(Entry(status.st_mtime, status.st_size, path))
         return sorted(found)
 
     def prune(self, limit: float) -> None:
@@ -175,7 +223,7 @@ class Cache:
         entries = self.entries()
         excess = sum(entry.size for entry in entries) - limit
         for used, size, path in entries:
-            partial = path.suffix == ".partial"
+            partial = path.suffix == SCRATCH_SUFFIX
             if time.time() - used > _ABANDONED_AFTER_SECONDS if partial else excess > 0:
                 excess -= size
                 with suppress(OSError):

@@ -4,11 +4,23 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TypeVar
 
 from qgt_core.cache import Arrays, current_cache
+from qgt_core.runs.resources import thread_count
+
+__all__ = [
+    "Executor",
+    "InProcess",
+    "Item",
+    "Value",
+    "current_executor",
+    "resumable_map",
+    "thread_map",
+    "using_executor",
+]
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -56,6 +68,26 @@ def using_executor(executor: Executor) -> Iterator[Executor]:
     finally:
         _active.reset(token)
         executor.close()
+
+
+def thread_map(
+    function: Callable[[Item], Value], items: Sequence[Item], workers: int | None = None
+) -> Iterator[Value]:
+    """``function(item)`` for each item, in order, on threads: for work that releases the GIL.
+
+    The threads see the caller's cache. An error or Ctrl-C drops the items not yet begun.
+    """
+    workers = min(workers or thread_count(), len(items))
+    if workers < 2:
+        yield from map(function, items)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    context, pool = copy_context(), ThreadPoolExecutor(workers)
+    try:
+        yield from pool.map(lambda item: context.copy().run(function, item), items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _timed(function: Callable[[Item], Arrays], item: Item) -> tuple[Arrays, float]:

@@ -12,6 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from qgt_core.errors import InputError, QgtWarning, TooLargeError
 
+__all__ = [
+    "MAX_NODES",
+    "Array",
+    "DistinctEdges",
+    "EdgeError",
+    "Graph",
+    "distinct_edges",
+    "node_pairs",
+    "real_array",
+]
+
 Array = NDArray[Any]
 
 MAX_NODES = 10_000_000
@@ -68,7 +79,7 @@ def real_array(name: str, values: ArrayLike) -> Array:
         raise InputError(f"{name} must be an array of real numbers: {error}.") from None
 
 
-def _node_table(name: str, values: ArrayLike | None, n: int) -> Array | None:
+def _table(name: str, values: ArrayLike | None, n: int) -> Array | None:
     if values is None:
         return None
     table = real_array(name, values)
@@ -76,7 +87,7 @@ def _node_table(name: str, values: ArrayLike | None, n: int) -> Array | None:
         raise InputError(f"{name} must have shape ({n},) or ({n}, d), not {table.shape}.")
     if not np.isfinite(table).all():
         raise InputError(f"{name} must be finite.")
-    return table.reshape(n, -1)
+    return table if table.ndim == 2 else table[:, None]
 
 
 def _labels(name: str, values: ArrayLike | None, count: int) -> Array | None:
@@ -90,13 +101,21 @@ def _labels(name: str, values: ArrayLike | None, count: int) -> Array | None:
     return labels.astype(str)
 
 
-def _edge_pairs(edges: ArrayLike | Iterable[Any]) -> Array:
+def _categories(name: str, values: ArrayLike | None, count: int) -> Array | None:
+    table = _table(name, values, count)
+    if table is not None and not np.all((table % 1 == 0) & (np.abs(table) < 2**53)):
+        raise InputError(f"{name} must hold whole numbers.")
+    return None if table is None else table.astype(np.int64)
+
+
+def node_pairs(name: str, edges: ArrayLike | Iterable[Any]) -> Array:
+    """An int64 (m, 2) copy of ``edges``, or an error that names the argument."""
     lazy = isinstance(edges, Iterable) and not hasattr(edges, "shape")
-    pairs = real_array("edges", list(edges) if lazy else edges)  # type: ignore[arg-type]
+    pairs = real_array(name, list(edges) if lazy else edges)  # type: ignore[arg-type]
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
-        raise InputError(f"edges must have shape (m, 2), not {pairs.shape}.")
+        raise InputError(f"{name} must have shape (m, 2), not {pairs.shape}.")
     if not np.all((pairs == np.round(pairs)) & (np.abs(pairs) < 2**53)):
-        raise InputError("edges must hold whole node numbers.")
+        raise InputError(f"{name} must hold whole node numbers.")
     return pairs.astype(np.int64).reshape(-1, 2)
 
 
@@ -111,6 +130,11 @@ class Graph:
         node_labels: (n,) categories, int64 or str, or None. Molecules use atomic numbers.
         edge_labels: (m,) categories, or None.
         positions: float64 (n, 2) or (n, 3) coordinates, or None. Molecules use Angstrom.
+        node_categories: int64 (n, k) further categories of each node, or None. For an atom: its
+            charge, hydrogens and so on. Each column has its own codes, which are not numbers.
+        edge_categories: int64 (m, k), the same for each edge, such as a bond's stereo; or None.
+        edge_features: float64 (m, d) continuous edge attributes, or None.
+        smiles: The canonical SMILES of a molecule, or None.
         name: What messages call the graph. It is no part of its identity.
     """
 
@@ -122,6 +146,10 @@ class Graph:
     edge_labels: Array | None = None
     positions: Array | None = None
     name: str | None = None
+    node_categories: Array | None = None
+    edge_categories: Array | None = None
+    edge_features: Array | None = None
+    smiles: str | None = None
 
     @classmethod
     def from_edges(
@@ -135,6 +163,10 @@ class Graph:
         edge_labels: ArrayLike | None = None,
         positions: ArrayLike | None = None,
         name: str | None = None,
+        node_categories: ArrayLike | None = None,
+        edge_categories: ArrayLike | None = None,
+        edge_features: ArrayLike | None = None,
+        smiles: str | None = None,
     ) -> Self:
         """Check and copy the input.
 
@@ -145,23 +177,29 @@ class Graph:
             raise InputError(f"n must be a whole number of nodes, 1 or more, not {n!r}.")
         if n > MAX_NODES:
             raise TooLargeError(f"A graph may have {MAX_NODES:,} nodes; this one has {n:,}.")
-        pairs = _edge_pairs(edges)
+        pairs = node_pairs("edges", edges)
         couplings = None if weights is None else real_array("weights", weights)
         if couplings is not None and couplings.shape != (len(pairs),):
             raise InputError(f"weights must have shape ({len(pairs)},), not {couplings.shape}.")
-        kinds = _labels("edge_labels", edge_labels, len(pairs))
+        per_edge = {
+            "weights": couplings,
+            "edge_labels": _labels("edge_labels", edge_labels, len(pairs)),
+            "edge_categories": _categories("edge_categories", edge_categories, len(pairs)),
+            "edge_features": _table("edge_features", edge_features, len(pairs)),
+        }
         distinct = distinct_edges(int(n), pairs, couplings)
         if distinct.self_loops:
             warnings.warn(f"Left out {distinct.self_loops} self loop(s).", QgtWarning, stacklevel=2)
         return cls.from_canonical(
             int(n),
             distinct.edges,
-            weights=None if couplings is None else couplings[distinct.rows],
-            features=_node_table("features", features, n),
+            features=_table("features", features, n),
             node_labels=_labels("node_labels", node_labels, n),
-            edge_labels=None if kinds is None else kinds[distinct.rows],
-            positions=_node_table("positions", positions, n),
+            node_categories=_categories("node_categories", node_categories, n),
+            positions=_table("positions", positions, n),
             name=name,
+            smiles=smiles,
+            **{key: value[distinct.rows] for key, value in per_edge.items() if value is not None},
         )
 
     @classmethod
@@ -186,7 +224,8 @@ class Graph:
         order = np.asarray(order)
         if not np.array_equal(np.sort(order), np.arange(self.n)):
             raise InputError(f"order must be a permutation of 0..{self.n - 1}.")
-        per_node = {key: getattr(self, key) for key in ("features", "node_labels", "positions")}
+        keys = ("features", "node_labels", "node_categories", "positions")
+        per_node = {key: getattr(self, key) for key in keys}
         moved = {key: value[order] for key, value in per_node.items() if value is not None}
         return self.replace(edges=np.argsort(order)[self.edges], **moved)
 
@@ -210,7 +249,7 @@ class Graph:
     @cached_property
     def content_hash(self) -> str:
         """SHA-256 of everything but the name; the same in every process and on every platform."""
-        digest = hashlib.sha256(str(self.n).encode())
+        digest = hashlib.sha256(f"{self.n}{self.smiles or ''}".encode())
         for key, value in self._fields().items():
             if isinstance(value, np.ndarray):
                 digest.update(f"{key}{value.dtype.kind}{value.shape}".encode())

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qgt_core.graph import Array
-from qgt_core.steps import FIXED_GATES, ROTATION_GENERATORS
+from qgt_core.program.steps import FIXED_GATES, ROTATION_GENERATORS
+
+__all__ = ["GENERATORS", "Circuit", "Operation", "turn_to_z"]
 
 GENERATORS = ROTATION_GENERATORS | {"rxy": ROTATION_GENERATORS["rxx"] + ROTATION_GENERATORS["ryy"]}
 """A rotation is exp(-i angle G). rxy(a) is rxx(a) ryy(a) as one gate, and is never controlled."""

@@ -10,6 +10,8 @@ import numpy as np
 
 from qgt_core.graph import Array
 
+__all__ = ["PAULI", "apply_matrix", "basis_bits", "parity_signs", "pauli_action", "qubit_count"]
+
 PAULI = {
     "X": np.array([[0, 1], [1, 0]], dtype=complex),
     "Y": np.array([[0, -1j], [1j, 0]]),

@@ -12,6 +12,7 @@ from qgt_core import (
     GraphHamiltonian,
     PauliSum,
     Probabilities,
+    checked_angles,
     correlations,
     execute,
     get_backend,
@@ -19,7 +20,6 @@ from qgt_core import (
     graph_programs,
     measure_correlations,
 )
-from qgt_core.program import checked_angles
 from qgt_fast import cones
 from qgt_fast.chebyshev import spectrum
 from qgt_fast.vectors import Vectors

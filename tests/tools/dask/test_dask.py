@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from loopback_cluster import LOOPBACK, loopback_cluster
 
-from qgt_core import InputError, PluginError, QgtError, QgtWarning
+from qgt_core import InputError, PluginError, QgtError, QgtWarning, stream_correlations
 from qgt_core.executors import using_executor
-from qgt_core.graph_states import stream_correlations
 from support import qgt_json, random_graph
 
 qgt_dask = pytest.importorskip("qgt_dask")

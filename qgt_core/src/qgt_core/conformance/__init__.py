@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from qgt_core.conformance.checks import CHECKS
 from qgt_core.conformance.trial import NotApplicable, Trial
 from qgt_core.errors import CapabilityError, InputError
-from qgt_core.evolver import StateEvolver
-from qgt_core.execution import choose_backend
+from qgt_core.execution.backends import choose_backend
+from qgt_core.interfaces.state_evolver import StateEvolver
 
 __all__ = ["CHECKS", "Outcome", "assert_conforms", "check_backend"]
 

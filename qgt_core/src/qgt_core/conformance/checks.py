@@ -6,16 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qgt_core.circuits import prepare
 from qgt_core.conformance.reference import expected, expected_gradient
 from qgt_core.conformance.trial import TOLERANCE, Trial, require, sampling_bound
-from qgt_core.execution import gradients
+from qgt_core.execution.jobs import gradients
 from qgt_core.graph import Array, Graph
-from qgt_core.hamiltonians import PauliSum
-from qgt_core.observables import Correlators, Expectation, Observable, Probabilities
-from qgt_core.program import Program
-from qgt_core.shift_rules import shift_rule, spectra
-from qgt_core.steps import (
+from qgt_core.interfaces.observable import Observable
+from qgt_core.program.circuits import prepare
+from qgt_core.program.correlators import Correlators
+from qgt_core.program.hamiltonians import PauliSum
+from qgt_core.program.observables import Expectation, Probabilities
+from qgt_core.program.programs import Program
+from qgt_core.program.steps import (
     FIXED_GATES,
     ROTATION_GENERATORS,
     Evolve,
@@ -25,6 +26,7 @@ from qgt_core.steps import (
     Reset,
     Step,
 )
+from qgt_core.shift_rules.rules import shift_rule, spectra
 
 Check = Callable[[Trial], None]
 CHECKS: dict[str, Check] = {}

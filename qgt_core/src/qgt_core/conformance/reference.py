@@ -8,11 +8,12 @@ from functools import reduce
 import numpy as np
 
 from qgt_core.graph import Array
-from qgt_core.hamiltonians import Hamiltonian
-from qgt_core.observables import Expectation, Observable, Probabilities
-from qgt_core.program import Program
+from qgt_core.interfaces.hamiltonian import Hamiltonian
+from qgt_core.interfaces.observable import Observable
+from qgt_core.program.observables import Expectation, Probabilities
+from qgt_core.program.programs import Program
+from qgt_core.program.steps import Evolve, Gate, Pulse, Reset, Step, angle_value
 from qgt_core.states import PAULI
-from qgt_core.steps import Evolve, Gate, Pulse, Reset, Step, angle_value
 
 _PULSE_SLICES = 100
 

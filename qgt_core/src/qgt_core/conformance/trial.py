@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 
 from qgt_core.conformance.reference import expected
 from qgt_core.errors import CapabilityError
-from qgt_core.evolver import Result, StateEvolver
-from qgt_core.execution import execute
+from qgt_core.execution.graph_states import graph_programs
+from qgt_core.execution.jobs import execute
 from qgt_core.graph import Array, Graph
-from qgt_core.graph_states import graph_programs
-from qgt_core.observables import Correlators, Expectation, Observable
-from qgt_core.program import Program
-from qgt_core.registry import registry
+from qgt_core.interfaces.observable import Observable
+from qgt_core.interfaces.state_evolver import Result, StateEvolver
+from qgt_core.plugins.registry import registry
+from qgt_core.program.correlators import Correlators
+from qgt_core.program.observables import Expectation
+from qgt_core.program.programs import Program
 
 TOLERANCE = 1e-5
 FALSE_ALARM = 1e-7

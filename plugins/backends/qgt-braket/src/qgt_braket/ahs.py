@@ -33,8 +33,8 @@ from qgt_core import (
     Result,
     StateEvolver,
 )
-from qgt_core.resources import require_memory
-from qgt_core.storage import to_json
+from qgt_core.runs.files import to_json
+from qgt_core.runs.resources import require_memory
 
 AQUILA_ARN = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
 _AQUILA_SHOTS, _AQUILA_SHOT_PRICE = 1000, 0.01
@@ -90,6 +90,7 @@ class AtomEvolver(StateEvolver):
         budget, ledger, s3, task_price, retry_failed, session: See :class:`PaidDevice`.
     """
 
+    cacheable = True
     capabilities = Capabilities(
         steps=frozenset({"pulse", "evolve"}),
         exact=False,

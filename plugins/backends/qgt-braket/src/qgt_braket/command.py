@@ -5,8 +5,14 @@ from typing import Any
 import click
 
 from qgt_core import get_backend, graph_programs
-from qgt_core.commands.circuit import parse_edges
-from qgt_core.options import Numbers, backend_option_values, json_option, report, table
+from qgt_core.cli.options import (
+    Numbers,
+    backend_option_values,
+    json_option,
+    parse_edges,
+    report,
+    table,
+)
 
 
 @click.group()

@@ -13,8 +13,7 @@ from qgt_braket.readout import blocks, readout_shapes
 from qgt_braket.rydberg import Rydberg
 from qgt_braket.schedule import Schedule
 from qgt_braket.shapes import RAMP, Shape, compensated, plain
-from qgt_core import Array, CapabilityError, Correlators, execute
-from qgt_core.hamiltonians import ising
+from qgt_core import Array, CapabilityError, Correlators, execute, ising
 
 ERROR_ATOMS = 10
 

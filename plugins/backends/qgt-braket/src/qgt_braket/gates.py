@@ -21,7 +21,7 @@ from qgt_core import (
 )
 from qgt_core.gate_evolver import GateEvolver, checked_noise
 from qgt_core.operations import Circuit
-from qgt_core.storage import to_json
+from qgt_core.runs.files import to_json
 
 _LOCAL_QUBITS = {"braket_sv": 26, "braket_dm": 13}
 _QASM = "braket.ir.openqasm.program"
@@ -46,6 +46,8 @@ class BraketEvolver(GateEvolver):
         tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
         budget, ledger, s3, task_price, retry_failed, session: See :class:`PaidDevice`.
     """
+
+    cacheable = True
 
     def __init__(
         self,

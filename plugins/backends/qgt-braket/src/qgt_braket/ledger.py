@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from qgt_core import Array, InputError
-from qgt_core.storage import atomic_file
+from qgt_core.runs.files import atomic_file
 
 
 @dataclass

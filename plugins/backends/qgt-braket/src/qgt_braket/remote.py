@@ -18,7 +18,7 @@ import numpy as np
 
 from qgt_braket.ledger import Entry, Ledger, total
 from qgt_core import Array, CapabilityError, InputError, Progress, QgtError
-from qgt_core.storage import to_json
+from qgt_core.runs.files import to_json
 
 TASK_PRICE = 0.30
 _TRIES = 8

@@ -7,9 +7,7 @@ import numpy as np
 from qgt_braket.layout import Layout, lay_out
 from qgt_braket.operators import Drive, Occupations
 from qgt_braket.shapes import plain
-from qgt_core import Array, Evolve, Graph, Mixer, Param, Program, Pulse
-from qgt_core.program import checked_angles
-from qgt_core.steps import Step
+from qgt_core import Array, Evolve, Graph, Mixer, Param, Program, Pulse, Step, checked_angles
 
 
 class Rydberg(Occupations):

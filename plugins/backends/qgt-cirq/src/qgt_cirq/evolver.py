@@ -21,6 +21,7 @@ class CirqEvolver(GateEvolver):
         tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
     """
 
+    cacheable = True
     state_copies = 6
 
     def __init__(self, noise: Noise = 0.0, tolerance: float | None = None) -> None:

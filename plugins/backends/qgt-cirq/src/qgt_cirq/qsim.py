@@ -15,7 +15,7 @@ from qgt_cirq.circuits import Noise
 from qgt_cirq.evolver import CirqEvolver
 from qgt_core import Array, Capabilities, CapabilityError
 from qgt_core.operations import Circuit, Operation
-from qgt_core.resources import thread_count
+from qgt_core.runs.resources import thread_count
 
 _THREADED_QUBITS = 16
 _ROUNDING = 7e-8

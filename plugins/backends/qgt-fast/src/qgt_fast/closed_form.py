@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph
-from qgt_core.resources import require_memory, thread_count
+from qgt_core.runs.resources import require_memory, thread_count
 from qgt_fast.simd import (
     VECTOR_BYTES,
     Vec,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph
-from qgt_core.resources import available_memory, thread_count
+from qgt_core.runs.resources import available_memory, thread_count
 from qgt_fast import blocks, networks
 from qgt_fast.neighbourhoods import cut_cones
 from qgt_fast.networks import ENTRY, KINDS, MAX_WIDTH

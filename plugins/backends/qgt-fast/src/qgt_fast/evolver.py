@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from qgt_core import (
+    REAL_TYPES,
     Array,
     Capabilities,
     CapabilityError,
+    Cost,
     GraphHamiltonian,
     InputError,
     LayeredProgram,
@@ -19,7 +21,6 @@ from qgt_core import (
     Result,
     StateEvolver,
 )
-from qgt_core.evolver import REAL_TYPES
 from qgt_core.walks import Occupations, WalkProgram
 from qgt_fast.jobs import ClosedFormJob, Job, WalkJob, job_type
 
@@ -34,6 +35,7 @@ class FastEvolver(StateEvolver):
             on the CPU, for testing. The methods that hold no state always use the CPU.
     """
 
+    cacheable = True
     capabilities = Capabilities(
         steps=frozenset({"evolve"}),
         gradients=True,
@@ -54,6 +56,16 @@ class FastEvolver(StateEvolver):
                 ) from None
             check_device(self.device)
 
+    def cost(self, program: Program, observable: Observable, shots: int | None) -> Cost:
+        if shots is None and isinstance(program, LayeredProgram):
+            operator, n = program.hamiltonian, program.n_qubits
+            if isinstance(operator, GraphHamiltonian) and operator.diagonal:
+                if program.depth < 2:
+                    return Cost(2e-8 * len(program.rows) * n**2)
+                cone = min(n, 40, 2 + program.depth * int(operator.graph.degrees.max()))
+                return Cost(1e-3 + (program.parameters.size * n << cone) / 2**27)
+        return super().cost(program, observable, shots)
+
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         if isinstance(program, WalkProgram):
             known = (
@@ -61,6 +73,7 @@ class FastEvolver(StateEvolver):
             )
         else:
             known = isinstance(program, LayeredProgram)
+        known = known and getattr(observable, "pairs", None) is None
         if not (known and isinstance(getattr(program, "hamiltonian", None), GraphHamiltonian)):
             raise CapabilityError(
                 f"Backend {self.name!r} cannot run {program}: it runs graph states under Ising, XY "

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from qgt_core import Array, CapabilityError, TooLargeError
-from qgt_core.resources import format_bytes
+from qgt_core.runs.resources import format_bytes
 from qgt_fast.register import Register
 
 _QUBITS_PER_PRODUCT = 5

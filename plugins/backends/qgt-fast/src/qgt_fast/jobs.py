@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Correlators, Observable, Result
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_core.walks import WalkProgram, frequencies
 from qgt_fast import assembly
 from qgt_fast.chebyshev import check_phase

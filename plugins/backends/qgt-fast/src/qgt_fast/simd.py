@@ -24,6 +24,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from qgt_core import Array
+from qgt_core.runs.compiling import compiled
 
 VECTOR_BYTES = 64
 WIDE = 4
@@ -45,7 +46,7 @@ _OPTIONS: dict[str, Any] = {
 }
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 
-kernel: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
+kernel: Any = compiled(nogil=True, **_OPTIONS)
 """Decorates a function that Python calls. It may not allocate."""
 
 helper: Any = numba.njit(forceinline=True, **_INNER, **_OPTIONS)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph, Observable
-from qgt_core.resources import available_memory, require_memory, thread_count
-from qgt_core.sampling import sample_state
+from qgt_core.gate_evolver import sample_state
+from qgt_core.runs.resources import available_memory, require_memory, thread_count
 from qgt_fast import layers
 from qgt_fast.blocks import IDENTITY
 from qgt_fast.register import Register

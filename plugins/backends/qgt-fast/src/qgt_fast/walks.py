@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, GraphHamiltonian
-from qgt_core.resources import available_memory, require_memory, thread_count
+from qgt_core.runs.resources import available_memory, require_memory, thread_count
 from qgt_core.walks import WalkProgram, placement_ranks, placements
 from qgt_fast.chebyshev import check_phase, series
 from qgt_fast.simd import VECTOR_BYTES, aligned_empty, kernel, lanes, load, splat, store

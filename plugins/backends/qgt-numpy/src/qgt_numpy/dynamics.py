@@ -5,9 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgt_core import Array, Evolve, Gate, Hamiltonian, Mixer, Param, Pulse, TooLargeError
+from qgt_core import (
+    ROTATION_GENERATORS,
+    Array,
+    Evolve,
+    Gate,
+    Hamiltonian,
+    Mixer,
+    Param,
+    Pulse,
+    Step,
+    TooLargeError,
+    angle_value,
+)
 from qgt_core.states import apply_matrix
-from qgt_core.steps import ROTATION_GENERATORS, Step, angle_value
 
 Ramps = Sequence[tuple[Hamiltonian, float, float]]
 

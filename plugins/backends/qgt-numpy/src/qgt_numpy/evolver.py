@@ -12,8 +12,8 @@ from qgt_core import (
     Result,
     StateEvolver,
 )
-from qgt_core.resources import require_memory
-from qgt_core.sampling import sample_state
+from qgt_core.gate_evolver import sample_state
+from qgt_core.runs.resources import require_memory
 from qgt_numpy.dynamics import apply_step, step_gradient
 
 _BYTES_PER_AMPLITUDE = 16 * 12  # The Taylor series and the adjoint pass keep a dozen vectors.
@@ -43,6 +43,7 @@ def _gradient(program: Program, observable: Observable, row: Array, cotangent: A
 class NumpyEvolver(StateEvolver):
     """Exact for every step and observable. Written to be read: the others are held to it."""
 
+    cacheable = True
     capabilities = Capabilities(
         steps=frozenset({"evolve", "gate", "reset", "pulse"}), gradients=True
     )

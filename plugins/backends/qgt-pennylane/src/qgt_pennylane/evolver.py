@@ -39,6 +39,7 @@ class PennyLaneEvolver(GateEvolver):
         max_shots: All the shots that this backend may submit to any other outside device.
     """
 
+    cacheable = True
     state_copies = 12
 
     def __init__(

@@ -14,13 +14,14 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from qgt_core import Array, InputError
+from qgt_core.runs.compiling import compiled
 from qgt_graphqntk.settings import Quantum
 
 _NEAR_POLE = 8.0
 _CELLS_PER_OUTCOME = 128
 _MOST_CELLS = 2**19
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = compiled(nogil=True, error_model="numpy")
 
 
 @njit(inline="always")
@@ -31,7 +32,7 @@ def scramble(key: np.uint64) -> np.uint64:
     return key ^ (key >> np.uint64(31))
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def uniform(key: np.uint64) -> float:
     """A number between 0 and 1, ends excluded."""
     return (np.int64(scramble(key) >> np.uint64(12)) + 0.5) * 2.0**-52

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from qgt_core import Array
+from qgt_core.runs.compiling import compiled
 from qgt_graphqntk.batch import Batch
 from qgt_graphqntk.panels import Rows, Workspace, sandwich
 
@@ -29,7 +29,7 @@ def with_values(matrix: csr_array, values: Array) -> csr_array:
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fold(starts: Array, values: Array, terms: Array, tops: Array) -> None:
     for row in range(len(tops)):
         span, top, size = range(starts[row], starts[row + 1]), -np.inf, 0.0

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.sparse import block_diag, csr_array
 
 from qgt_core import (
@@ -23,7 +22,8 @@ from qgt_core import (
     TooLargeError,
     registry,
 )
-from qgt_core.resources import require_memory
+from qgt_core.runs.compiling import compiled
+from qgt_core.runs.resources import require_memory
 from qgt_graphqntk.settings import MAX_CIRCUIT_NODES, Settings
 
 # Tiles grow while that merges more nodes; without merging, small ones stay in cache.
@@ -77,7 +77,7 @@ def _aggregation(graphs: Sequence[Graph], starts: Array, settings: Settings) -> 
     return _neighbour_matrix(graphs, starts, built_in.get(type(aggregator), settings.scale))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _distinct_rows(starts: Array, columns: Array, bits: Array, earlier: Array) -> Array:
     """For each sparse row, the first one that is equal to it and has the same earlier class."""
     count, size = len(earlier), 2
@@ -231,7 +231,7 @@ class Batch:
         return Classes.of_rows(csr_array(one_hot), apart)
 
 
-@njit(cache=True)
+@compiled()
 def _fill_tiles(order: Array, starts: Array, classes: Array, limit: int, most: int) -> Array:
     """The tile of each graph in ``order``: the latest one, while its classes fit the limit."""
     seen_in, tiles = np.full(len(classes), -1), np.empty(len(order), np.int64)

@@ -17,8 +17,8 @@ from qgt_core import (
     TooLargeError,
     execute,
 )
-from qgt_core.circuits import controlled, inverse, prepare
 from qgt_core.graph import real_array
+from qgt_core.program.circuits import controlled, inverse, prepare
 from qgt_graphqntk.settings import AGGREGATIONS, Quantum, check_choice
 
 MAX_GATES = 1_000_000

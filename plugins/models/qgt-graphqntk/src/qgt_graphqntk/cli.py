@@ -10,7 +10,8 @@ import numpy as np
 
 import qgt_data
 from qgt_core import QgtWarning
-from qgt_core.options import (
+from qgt_core.cli.options import (
+    claim_output,
     compute_options,
     default_run_folder,
     json_option,
@@ -19,7 +20,8 @@ from qgt_core.options import (
     seed_option,
     table,
 )
-from qgt_core.storage import atomic_file, check_output, read_run, writing_run
+from qgt_core.runs.folders import read_run, writing_run
+from qgt_core.runs.outputs import writing_output
 from qgt_data.options import data_options
 from qgt_data.predictions import report_predictions
 from qgt_graphqntk.options import choice, given, kernel_options, search_options
@@ -79,7 +81,7 @@ def gram(
 ) -> None:
     """Write the Gram matrix of DATA: a file, a folder, a TUDataset name, or `demo`."""
     settings = Settings((blocks,), **given(fields))
-    check_output(out, overwrite=overwrite)
+    claim_output(out, overwrite=overwrite)
     graphs = qgt_data.load(data, **reading).graphs
 
     from qgt_graphqntk.costs import quantum_costs
@@ -90,7 +92,7 @@ def gram(
     encoder = Encoder.fit(features, graphs)
     prepared = Prepared.from_graphs(graphs, encoder, settings)
     values = prepared.kernel(normalize=normalize)[0]
-    with atomic_file(out) as file:
+    with writing_output(out, overwrite=overwrite) as file:
         np.save(file, values)
     costs = quantum_costs(prepared.batch, settings)
     result = {"out": out, "graphs": len(graphs), "features": encoder.kind, "quantum_costs": costs}
@@ -175,7 +177,7 @@ def train(
 
     search = Search(**given(fields))
     out = out or default_run_folder(data, "qntk", search.seed)
-    check_output(out, overwrite=overwrite, folder=True)
+    claim_output(out, overwrite=overwrite, model=RUN_KIND)
     dataset = qgt_data.load(data, **reading)
     model = KernelModel.train(dataset.graphs, dataset.require_targets(), str(dataset.task), search)
     _warn_unconverged(not model.selection["converged"])

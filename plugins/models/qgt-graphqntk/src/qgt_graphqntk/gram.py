@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qgt_core import Array, Graph, InputError, Progress, QgtWarning
 from qgt_core.cache import Arrays, content_key, current_cache
 from qgt_core.executors import resumable_map
-from qgt_core.resources import require_memory
+from qgt_core.runs.compiling import compiled
+from qgt_core.runs.resources import require_memory
 from qgt_graphqntk.batch import Batch, cut_into_tiles
 from qgt_graphqntk.features import Encoder
 from qgt_graphqntk.jobs import executor
@@ -42,7 +42,7 @@ def _compare_bands(settings: Settings, bands: tuple[list[Tile], list[Tile] | Non
     return {"values": np.ascontiguousarray(np.block(blocks)), "clamped": np.array(clamped)}
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _place(
     values: Array, block: Array, rows: Array, columns: Array, roots: Array, other_roots: Array
 ) -> None:

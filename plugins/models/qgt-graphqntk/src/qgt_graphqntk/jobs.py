@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from qgt_core.executors import Executor, InProcess, Item, Value, current_executor
-from qgt_core.resources import thread_count
+from qgt_core.runs.resources import thread_count
 
 
 class Threads(Executor):

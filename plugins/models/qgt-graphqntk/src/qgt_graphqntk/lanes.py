@@ -14,6 +14,8 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from qgt_core.runs.compiling import compiled
+
 LANES = 32
 SQUARE = 8
 """The side of the block that :func:`transpose_square` moves."""
@@ -29,8 +31,10 @@ def unmanaged(*, inner: bool = False, **options: Any) -> Any:
     An ``inner`` one is called only by compiled code. Leaving out its entry from Python shortens
     the first call by seconds.
     """
-    entries = {"cache": not inner, "no_cpython_wrapper": inner, "no_cfunc_wrapper": True}
-    return _njit(nogil=True, error_model="numpy", _nrt=False, **entries, **options)
+    entries = {"no_cpython_wrapper": inner, "no_cfunc_wrapper": True}
+    return (_njit if inner else compiled)(
+        nogil=True, error_model="numpy", _nrt=False, **entries, **options
+    )
 
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgt_core import Array, InputError
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_graphqntk.settings import CONDITIONERS, MASKS, PREDICTORS, check_choice
 
 _RANK_TOLERANCE = 1e-10

@@ -8,10 +8,10 @@ negative. Every mean of those is then estimated on its own.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from qgt_core import Array
+from qgt_core.runs.compiling import compiled
 from qgt_graphqntk.amplitude import measure, sampler, scramble, uniform
 from qgt_graphqntk.averaging import Averaging, Roots, Step, as_means, finite, with_values
 from qgt_graphqntk.lanes import LANES
@@ -42,7 +42,7 @@ class Side(NamedTuple):
     inputs: Array | None
 
 
-@njit(cache=True)
+@compiled()
 def _row_keys(graph_keys: Array, positions: Array) -> Array:
     keys = np.empty(len(positions), np.uint64)
     for row in range(len(keys)):
@@ -50,7 +50,7 @@ def _row_keys(graph_keys: Array, positions: Array) -> Array:
     return keys
 
 
-@njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
+@compiled(nogil=True, fastmath={"nnan", "nsz"})
 def _extremes(
     values: Array, shares: Array, starts: Array, other_shares: Array, other_starts: Array
 ) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ def _extremes(
     return largest, smallest
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _measure_means(
     means: Array,
     encoding: tuple[Array, Array],

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 
 from qgt_core import Aggregator, Array, Graph, InputError
 from qgt_core.cache import Arrays
-from qgt_core.storage import atomic_file, read_run
+from qgt_core.runs.files import atomic_file
+from qgt_core.runs.folders import read_run
 from qgt_graphqntk.batch import Batch
 from qgt_graphqntk.costs import quantum_costs
 from qgt_graphqntk.features import Encoder, graph_list

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from qgt_core import Backend
-from qgt_core.options import Command, Numbers, backend_options, seed_option, stack
+from qgt_core.cli.options import Command, Numbers, backend_options, seed_option, stack
 from qgt_graphqntk import settings
 from qgt_graphqntk.settings import Quantum
 

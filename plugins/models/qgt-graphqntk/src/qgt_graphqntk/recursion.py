@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qgt_core import Array
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_graphqntk.averaging import Averaging, Roots, Step, finite, fold, with_values
 from qgt_graphqntk.batch import Batch, Classes
 from qgt_graphqntk.features import comparable

@@ -12,7 +12,7 @@ import numpy as np
 from qgt_core import Aggregator, Array, Graph, InputError, Progress, QgtWarning
 from qgt_core.cache import Arrays, content_key, current_cache
 from qgt_core.graph import real_array
-from qgt_core.resources import require_memory, thread_count
+from qgt_core.runs.resources import require_memory, thread_count
 from qgt_data import k_folds
 from qgt_graphqntk.batch import Batch
 from qgt_graphqntk.features import Encoder, available_features

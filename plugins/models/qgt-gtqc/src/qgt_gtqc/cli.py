@@ -1,5 +1,6 @@
 """``qgt gtqc train`` and ``predict``."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 
 import qgt_data
 from qgt_core import Backend
-from qgt_core.options import (
+from qgt_core.cli.options import (
     backend_options,
+    claim_output,
     compute_options,
     default_run_folder,
     hamiltonian_options,
@@ -20,7 +22,7 @@ from qgt_core.options import (
     shots_option,
     table,
 )
-from qgt_core.storage import check_output, read_run, writing_run
+from qgt_core.runs.folders import read_run, writing_run
 from qgt_data.options import data_options
 from qgt_data.predictions import report_predictions
 from qgt_gtqc.settings import ANGLE_TRAINING, PRESETS, Settings
@@ -103,7 +105,8 @@ def train(
     """Train on DATA: a file, a folder, a TUDataset name, or `demo`."""
     settings = Settings(**fields)
     out = out or default_run_folder(data, settings.preset, settings.seed)
-    check_output(out, overwrite=overwrite, folder=True)
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, only the first process writes.
+        claim_output(out, overwrite=overwrite, model="gtqc")
     dataset = qgt_data.load(data, **reading)
 
     from qgt_gtqc import ranks, training

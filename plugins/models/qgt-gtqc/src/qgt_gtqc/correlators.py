@@ -21,9 +21,9 @@ from qgt_core import (
     get_backend,
     gradients,
     graph_programs,
+    measure_correlations,
     registry,
 )
-from qgt_core.graph_states import measure_correlations
 from qgt_gtqc.angles import random_angles
 
 

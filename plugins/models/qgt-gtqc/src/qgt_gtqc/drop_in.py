@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from qgt_core import Array, Graph, InputError
 from qgt_core.graph import distinct_edges
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_gtqc.correlators import QuantumStates
 from qgt_gtqc.layers import GTQCLayer, QuantumAttention
 

@@ -14,8 +14,8 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from qgt_core import Array, Backend, Graph, InputError, choose_backend
-from qgt_core.resources import require_memory
-from qgt_core.storage import read_run, writing_run
+from qgt_core.runs.folders import read_run, writing_run
+from qgt_core.runs.resources import require_memory
 from qgt_gtqc.angles import time_unit
 from qgt_gtqc.batching import Batch, collate, node_rows, sorted_batches
 from qgt_gtqc.correlators import QuantumStates

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from qgt_core import Array, Graph
-from qgt_core.resources import available_memory
+from qgt_core.runs.resources import available_memory
 from qgt_gtqc.correlators import QuantumStates, pad_pairs, pairs_first
 
 WALK_STEPS = 8

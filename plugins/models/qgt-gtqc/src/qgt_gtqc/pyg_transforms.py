@@ -12,12 +12,13 @@ from qgt_core import (
     Graph,
     InputError,
     PluginError,
+    checked_angles,
+    checked_parameters,
     choose_backend,
     correlations,
     execute,
 )
-from qgt_core.program import checked_angles, checked_parameters
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_core.walks import Occupations, placements, walk_programs
 from qgt_gtqc.angles import random_angles
 from qgt_gtqc.pyg import from_pyg

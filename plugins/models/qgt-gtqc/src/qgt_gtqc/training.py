@@ -13,9 +13,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import qgt_data
-from qgt_core import Array, Backend, InputError, Progress
-from qgt_core.hooks import hooks
-from qgt_core.resources import thread_count
+from qgt_core import Array, Backend, InputError, Progress, hooks
+from qgt_core.runs.resources import thread_count
 from qgt_data import Dataset, Split
 from qgt_gtqc import ranks
 from qgt_gtqc.batching import collate, shuffled_batches, with_noise

@@ -3,10 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgt_core import Array, Backend, Gate, InputError, Param, Probabilities, Program, Reset, execute
+from qgt_core import (
+    Array,
+    Backend,
+    Gate,
+    InputError,
+    Param,
+    Probabilities,
+    Program,
+    Reset,
+    Step,
+    execute,
+)
 from qgt_core.graph import real_array
 from qgt_core.states import basis_bits
-from qgt_core.steps import Step
 from qgt_mqt.attention import VALUE_LAYERS, ring
 
 

@@ -9,9 +9,10 @@ import click
 import numpy as np
 
 from qgt_core import Array, InputError, QgtWarning
-from qgt_core.options import (
+from qgt_core.cli.options import (
     Numbers,
     backend_options,
+    claim_output,
     compute_options,
     default_run_folder,
     json_option,
@@ -22,7 +23,8 @@ from qgt_core.options import (
     stack,
     table,
 )
-from qgt_core.storage import atomic_file, check_output, to_json
+from qgt_core.runs.files import to_json
+from qgt_core.runs.outputs import writing_output
 from qgt_mqt.settings import MAPPINGS, PRESETS, Settings
 
 if TYPE_CHECKING:
@@ -157,7 +159,7 @@ def train(
     """Train on SOURCE: H2, LiH, BeH2, H4, or an XYZ file of one molecule's geometries."""
     preset = options["preset"] or Settings.preset
     out = out or default_run_folder(source, preset, options["seed"])
-    check_output(out, overwrite=overwrite, folder=True)
+    claim_output(out, overwrite=overwrite, model="mqt")
     (scan,) = _scans((source,), options)
     from qgt_mqt import Encoder, training
 
@@ -187,7 +189,7 @@ def pretrain(
     sources: tuple[str, ...], out: Path, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     """Train one encoder on several molecules, each a name or an XYZ file."""
-    check_output(out, overwrite=overwrite, folder=True)
+    claim_output(out, overwrite=overwrite, model="mqt")
     scans = _scans(sources, options)
     from qgt_mqt import training
 
@@ -262,13 +264,13 @@ def export(
     as_json: bool,
 ) -> None:
     """Write each frame's qubit Hamiltonian and learned state."""
-    check_output(out, overwrite=overwrite)
+    claim_output(out, overwrite=overwrite)
     from qgt_mqt.export import exported
 
     model, bohr = _open(run, frames, unit)
     _flag_outside(model, bohr)
     content = exported(model, bohr, mapping)
-    with atomic_file(out) as file:
+    with writing_output(out, overwrite=overwrite) as file:
         file.write(to_json(content).encode())
     summary = {"out": out, "frames": len(bohr), "qubits": content["qubits"], "mapping": mapping}
     report(as_json, summary, f"Wrote {len(bohr)} frames on {content['qubits']} qubits to {out}.")
@@ -296,7 +298,7 @@ def plot(
     as_json: bool,
 ) -> None:
     """Draw the curve and its error beside Hartree-Fock and FCI, and print the errors."""
-    check_output(out, overwrite=overwrite)
+    claim_output(out, overwrite=overwrite)
     from qgt_mqt import MQT, exact_energies, hartree_fock_energies
     from qgt_mqt.plotting import picture_format, plot_curves
 

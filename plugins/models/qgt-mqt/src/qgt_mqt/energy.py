@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from qgt_core import Array, Progress
 from qgt_core.cache import content_key, current_cache
 from qgt_core.executors import current_executor
-from qgt_core.resources import require_memory, thread_count
+from qgt_core.runs.resources import require_memory, thread_count
 from qgt_mqt.orbitals import Gauge, Integrals
 from qgt_mqt.sector import sector_of
 

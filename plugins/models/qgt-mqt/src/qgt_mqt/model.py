@@ -12,8 +12,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from qgt_core import Array, InputError, Program, Progress
-from qgt_core.circuits import prepare
-from qgt_core.storage import read_run, writing_run
+from qgt_core.program.circuits import prepare
+from qgt_core.runs.folders import read_run, writing_run
 from qgt_mqt.domain import Domain
 from qgt_mqt.energy import SectorHamiltonians, dots, energies_and_residuals, serial_libraries
 from qgt_mqt.head import with_constant

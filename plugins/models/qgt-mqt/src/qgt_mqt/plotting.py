@@ -9,7 +9,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from qgt_core import Array, InputError
-from qgt_core.storage import atomic_file
+from qgt_core.runs.outputs import writing_output
 from qgt_mqt.alignment import NOISE
 from qgt_mqt.domain import spanning_tree
 from qgt_mqt.molecule import BOHR, Molecule, pair_distances
@@ -79,5 +79,5 @@ def plot_curves(
         error.set(xlabel=label, ylabel=f"Error above {reference} (mHa)")
         curve.legend()
         error.legend()
-        with atomic_file(path) as file:
+        with writing_output(path, overwrite=True) as file:
             figure.savefig(file, format=picture_format(path), dpi=100)

@@ -10,7 +10,7 @@ import numpy as np
 from pyscf import ao2mo
 
 from qgt_core import Array, Hamiltonian, InputError, PauliTerm, TooLargeError
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_core.states import basis_bits
 from qgt_mqt.orbitals import Integrals
 from qgt_mqt.sector import Sector

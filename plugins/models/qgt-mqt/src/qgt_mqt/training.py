@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from qgt_core import Array, InputError, QgtWarning, TooLargeError
-from qgt_core.hooks import hooks
-from qgt_core.resources import require_memory
+from qgt_core import Array, InputError, QgtWarning, TooLargeError, hooks
+from qgt_core.runs.resources import require_memory
 from qgt_mqt.checkpoints import Checkpoint
 from qgt_mqt.descent import EPOCH_STEPS, Task, descend
 from qgt_mqt.domain import Domain

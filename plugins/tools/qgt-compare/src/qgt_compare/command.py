@@ -11,10 +11,16 @@ import qgt_compare
 import qgt_data
 from qgt_compare.scores import METRICS
 from qgt_core import registry
+from qgt_core.cli.options import (
+    claim_output,
+    compute_options,
+    json_option,
+    out_option,
+    report,
+    seed_option,
+)
 from qgt_core.executors import InProcess, current_executor, using_executor
-from qgt_core.options import compute_options, json_option, out_option, report, seed_option
-from qgt_core.resources import available_memory, thread_count
-from qgt_core.storage import check_output
+from qgt_core.runs.resources import available_memory, thread_count
 from qgt_data.options import data_options
 
 _MOST_PROCESSES = 10
@@ -73,7 +79,7 @@ def compare(
 
     dataset = qgt_data.load(data, **reading)
     out = out or _new_folder(dataset.name)
-    check_output(out, overwrite=overwrite, folder=True)
+    claim_output(out, overwrite=overwrite, model="compare")
     names = None if models is None else [name.strip() for name in models.split(",")]
     with _spreading(len(dataset)):
         result = qgt_compare.compare(dataset, names, **settings)

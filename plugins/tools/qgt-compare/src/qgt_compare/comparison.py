@@ -12,10 +12,17 @@ import numpy as np
 
 from qgt_compare.fitting import Fit, run_fit
 from qgt_compare.scores import METRICS, paired_interval
-from qgt_core import Array, CapabilityError, InputError, PluginError, Progress, registry
+from qgt_core import (
+    Array,
+    CapabilityError,
+    InputError,
+    PluginError,
+    Progress,
+    package_versions,
+    registry,
+)
 from qgt_core.cache import Arrays, content_key, current_cache, source_hash
 from qgt_core.executors import resumable_map
-from qgt_core.storage import package_versions
 from qgt_data import Dataset, k_folds
 
 LEVEL = 0.95

@@ -13,8 +13,10 @@ import numpy as np
 from qgt_compare.comparison import LEVEL, Comparison, Row
 from qgt_compare.drawing import picture
 from qgt_compare.scores import METRICS
-from qgt_core.options import table
-from qgt_core.storage import package_versions, to_json, writing_run
+from qgt_core import package_versions
+from qgt_core.cli.options import table
+from qgt_core.runs.files import to_json
+from qgt_core.runs.folders import writing_run
 
 
 def _decimals(result: Comparison) -> int:

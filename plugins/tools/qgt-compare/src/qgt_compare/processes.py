@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from qgt_core import QgtError
 from qgt_core.cache import current_cache, using_cache
 from qgt_core.executors import Executor, Item, Value
-from qgt_core.resources import available_memory
+from qgt_core.runs.resources import available_memory
 
 
 def _follow_parent() -> None:

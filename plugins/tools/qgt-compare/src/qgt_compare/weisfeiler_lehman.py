@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from qgt_compare.controls import Control
 from qgt_core import Array, Graph
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_data import k_folds
 
 _ROUNDS = (0, 1, 2, 3, 5)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Graph, InputError
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_data.reading import COUPLING_POWERS
 from qgt_data.records import changed
 

@@ -16,7 +16,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any, NoReturn
 
 from qgt_core import InputError, TooLargeError
-from qgt_core.resources import format_bytes, require_memory
+from qgt_core.runs.resources import format_bytes, require_memory
 
 MAX_BYTES = 2 * 10**9
 MAX_FILES = 1_000_000

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from qgt_core.options import Command, stack
+from qgt_core.cli.options import Command, stack
 from qgt_data.reading import CHOICES, Reading
 
 

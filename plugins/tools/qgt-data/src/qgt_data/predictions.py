@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph
-from qgt_core.options import report, table
+from qgt_core.cli.options import report, table
 
 
 def report_predictions(

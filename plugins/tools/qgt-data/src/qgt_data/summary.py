@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph
-from qgt_core.resources import available_memory
+from qgt_core.runs.resources import available_memory
 from qgt_data.dataset import Dataset
 
 _BYTES_PER_AMPLITUDE = 16

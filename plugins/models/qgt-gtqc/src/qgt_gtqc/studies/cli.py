@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from qgt_core.options import compute_options, json_option, report
-from qgt_core.storage import atomic_file, to_json
+from qgt_core.cli.options import compute_options, json_option, report
+from qgt_core.runs.files import atomic_file, to_json
 from qgt_gtqc.studies import benchmark, theory
 from qgt_gtqc.studies.report import draw, markdown_table
 

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from qgt_core import Array, Graph
 from qgt_core.cache import content_key
-from qgt_core.storage import MANIFEST, read_run, writing_run
+from qgt_core.runs.folders import MANIFEST, read_run, writing_run
 
 Layer = tuple[Tensor, Tensor]
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import qgt_data
 from qgt_core import Array, Graph
-from qgt_core.resources import require_memory
+from qgt_core.runs.resources import require_memory
 from qgt_gtqc.distinguish import walk_classes, wl_classes
 from qgt_gtqc.studies.drawing import SPIN_COLOURS, draw_graph
 from qgt_gtqc.studies.runs import markdown

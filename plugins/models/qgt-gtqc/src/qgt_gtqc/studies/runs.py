@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import InputError
-from qgt_core.storage import MANIFEST, read_run
+from qgt_core.runs.folders import MANIFEST, read_run
 from qgt_data import Dataset
 from qgt_gtqc.settings import Settings
 

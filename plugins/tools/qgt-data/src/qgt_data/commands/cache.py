@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from qgt_core.cache import Cache, cache_folder, cache_limit
-from qgt_core.options import json_option, report, table
-from qgt_core.resources import format_bytes
+from qgt_core.cli.options import json_option, report, table
+from qgt_core.runs.files import is_sealed
+from qgt_core.runs.resources import format_bytes
 
 _DOWNLOADS = "downloads"
 
@@ -18,7 +19,8 @@ def _contents() -> dict[str, list[tuple[Path, int]]]:
     for entry in Cache(cache_folder()).entries():
         kinds[entry.path.parent.name].append((entry.path, entry.size))
     for path in cache_folder().glob("datasets/*.zip"):
-        kinds[_DOWNLOADS].append((path, path.stat().st_size))
+        if is_sealed(path):
+            kinds[_DOWNLOADS].append((path, path.stat().st_size))
     return dict(sorted(kinds.items()))
 
 

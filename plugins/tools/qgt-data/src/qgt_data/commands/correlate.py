@@ -1,7 +1,6 @@
 """``qgt correlate``."""
 
 import errno
-import glob
 import shutil
 import zipfile
 from collections import Counter
@@ -14,11 +13,11 @@ import click
 import numpy as np
 
 import qgt_data
-from qgt_core import Array, Backend, QgtError, TooLargeError
-from qgt_core.graph_states import stream_correlations
-from qgt_core.options import (
+from qgt_core import Array, Backend, QgtError, TooLargeError, package_versions, stream_correlations
+from qgt_core.cli.options import (
     Numbers,
     backend_options,
+    claim_output,
     compute_options,
     hamiltonian_options,
     json_option,
@@ -28,25 +27,28 @@ from qgt_core.options import (
     shots_option,
     table,
 )
-from qgt_core.resources import format_bytes
-from qgt_core.storage import FORMAT_VERSION, atomic_file, check_output, package_versions, to_json
+from qgt_core.runs.files import to_json
+from qgt_core.runs.folders import FORMAT_VERSION
+from qgt_core.runs.outputs import writing_output
+from qgt_core.runs.resources import format_bytes
 from qgt_data.options import data_options
 
 _SHOWN_PAIRS = 10
 
 
 @contextmanager
-def _writing_npz(path: Path, size: int) -> Iterator[zipfile.ZipFile]:
+def _writing_npz(path: Path, size: int, overwrite: bool) -> Iterator[zipfile.ZipFile]:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
-    for leftover in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):
-        leftover.unlink(missing_ok=True)
     if size > (free := shutil.disk_usage(folder).free):
         raise TooLargeError(
             f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free. "
             "Use --precision single, --max-nodes or --limit."
         )
     try:
-        with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with (
+            writing_output(path, overwrite=overwrite) as file,
+            zipfile.ZipFile(file, "w") as archive,
+        ):
             yield archive
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -100,7 +102,7 @@ def correlate(
     counted from 0, --out holds values_K of shape (n, n, 3, 3), and errors_K if sampled.
     """
     if out is not None:
-        check_output(out, overwrite=overwrite)
+        claim_output(out, overwrite=overwrite)
     dataset = qgt_data.load(data, **reading)
     graphs = dataset.graphs if out is not None else dataset.graphs[:1]
     results = stream_correlations(graphs, backend=backend, **job)
@@ -115,7 +117,7 @@ def correlate(
         record |= {"backend": result.backend, "precision": result.precision, "methods": methods}
     else:
         size = sum(graph.n**2 for graph in graphs) * (72 if job["precision"] == "double" else 36)
-        with _writing_npz(out, size * (2 if job["shots"] else 1)) as archive:
+        with _writing_npz(out, size * (2 if job["shots"] else 1), overwrite) as archive:
             used, details = [], []
             for k, result in enumerate(results):
                 _add(archive, f"values_{k}", result.values)

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import qgt_data
-from qgt_core.options import json_option, report, table
-from qgt_core.resources import format_bytes
+from qgt_core.cli.options import json_option, report, table
+from qgt_core.runs.resources import format_bytes
 from qgt_data.options import data_options
 
 _SHOWN_CLASSES = 20

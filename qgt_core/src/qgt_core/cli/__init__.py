@@ -1,0 +1,1 @@
+"""The ``qgt`` command, its shared options and core's own subcommands."""

@@ -1,0 +1,1 @@
+"""Running a job: choosing a backend, checking the job against it, and scheduling the work."""

@@ -1,0 +1,1 @@
+"""Finding plugins, and sending events to those that listen."""

@@ -1,0 +1,1 @@
+"""Programs and their steps, and the built-in Hamiltonians and observables."""
