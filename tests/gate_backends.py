@@ -35,7 +35,7 @@ SHIFT_RULE_TRAINING = [
 def assert_learnt(folder, backend):
     """A run of SHIFT_RULE_TRAINING sampled on the backend, moved its angles and cut its loss."""
     from qgt_gtqc import GraphModel
-    from qgt_gtqc.correlators import QuantumStates
+    from qgt_gtqc.quantum.correlators import QuantumStates
 
     run = json.loads((folder / "run.json").read_text())
     assert {used["backend"] for used in run["correlators"]} == {backend}

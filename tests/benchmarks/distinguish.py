@@ -30,7 +30,7 @@ from qgt_core.walks import placement_ranks
 from qgt_gtqc.distinguish import walk_classes
 from qgt_gtqc.distinguish.classes import MAX_AMPLITUDES
 from qgt_gtqc.distinguish.invariants import WALKS
-from qgt_gtqc.studies.walks import placement_graph
+from qgt_gtqc.reproduce.walks import placement_graph
 
 CATEGORIES = ("basic", "regular", "str", "extension", "cfi", "4vtx", "dr")
 

@@ -13,8 +13,8 @@ import numpy as np
 
 import qgt_data
 from qgt_gtqc import Settings
-from qgt_gtqc.studies.benchmark import locate
-from qgt_gtqc.training import build_trainer
+from qgt_gtqc.reproduce.benchmark import locate
+from qgt_gtqc.training.trainer import build_trainer
 
 CASES = [("QM7", "frozen", 5, 2), ("QM7", "always", 3, 6), ("QM9", "frozen", 1, 45)]
 

@@ -5,8 +5,9 @@ import sys
 import torch
 
 import qgt_data
-from qgt_gtqc import Settings, ranks
-from qgt_gtqc.training import build_trainer
+from qgt_gtqc import Settings
+from qgt_gtqc.training import ranks
+from qgt_gtqc.training.trainer import build_trainer
 
 with ranks.torchrun_group():
     trainer = build_trainer(qgt_data.load("tiny"), Settings(train_angles="always"))

@@ -11,7 +11,7 @@ from qgt_core.walks import Occupations, walk_programs
 from qgt_gtqc.distinguish import classes, walk_classes, wl_classes
 from qgt_gtqc.distinguish.classes import numbered, separate
 from qgt_gtqc.distinguish.invariants import WALKS, invariant
-from qgt_gtqc.studies.twins import SIX_NODES, STRONGLY_REGULAR
+from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 from support import qgt, qgt_error, qgt_json, random_graph
 
 pytest.importorskip("qgt_fast")

@@ -8,9 +8,9 @@ import torch
 from qgt_core import Graph, InputError
 from qgt_gtqc import Settings
 from qgt_gtqc.distinguish import wl_classes
-from qgt_gtqc.studies import covers, gcn, lattices, patches, walks
-from qgt_gtqc.studies.ground_states import ground_states
-from qgt_gtqc.studies.twins import SIX_NODES, STRONGLY_REGULAR
+from qgt_gtqc.reproduce import covers, gcn, lattices, patches, walks
+from qgt_gtqc.reproduce.ground_states import ground_states
+from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 from support import qgt_json, random_graph
 
 
@@ -113,7 +113,7 @@ def test_the_lattice_study_learns_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(lattices, "SWEEP", [gcn.Gcn(0, epochs=5)])
     page = reproduce("lattices", tmp_path)
     assert "| `gtqc` | 100.0 (" in page and "| GCN | 100.0 |" in page
-    monkeypatch.setattr("qgt_gtqc.training.train", None)
+    monkeypatch.setattr("qgt_gtqc.training.trainer.train", None)
     monkeypatch.setattr(gcn, "accuracies", None)
     assert reproduce("lattices", tmp_path) == page
     monkeypatch.setattr(lattices, "MODELS", {"gtqc": Settings(epochs=81)})

@@ -5,7 +5,7 @@ import numpy as np
 
 import qgt_data
 from qgt_gtqc import GraphModel, Settings
-from qgt_gtqc.studies import benchmark
+from qgt_gtqc.reproduce import benchmark
 from support import qgt_error, qgt_json
 
 

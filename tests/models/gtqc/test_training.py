@@ -11,9 +11,10 @@ import qgt_data
 from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, listening
 from qgt_core.cache import using_cache
 from qgt_data import Dataset
-from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, checkpoints, train
+from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, train
 from qgt_gtqc.settings import PRESETS, PYG_PRESETS
-from qgt_gtqc.training import build_trainer
+from qgt_gtqc.training import checkpoints
+from qgt_gtqc.training.trainer import build_trainer
 from support import ROOT, qgt, qgt_error, qgt_json, random_graph
 
 SMALL = Settings(width=16, layers=2, heads=2, epochs=3)
@@ -56,7 +57,7 @@ def test_every_preset_is_invariant_and_reloads(preset, data, tmp_path):
 
 @pytest.mark.parametrize(("mode", "moves"), [("frozen", 0), ("periodic", 2), ("always", 4)])
 def test_the_three_ways_to_train_angles(mode, moves, data):
-    from qgt_gtqc.training import build_trainer
+    from qgt_gtqc.training.trainer import build_trainer
 
     trainer = build_trainer(data, SMALL.replace(train_angles=mode, angle_period=2, epochs=4))
     seen = [trainer.model.states.angles.detach().clone()]
@@ -82,7 +83,7 @@ def test_test_data_never_touches_the_model(data):
 
 def test_streaming_gives_the_same_model(data, monkeypatch):
     kept = train(data, SMALL)
-    monkeypatch.setattr("qgt_gtqc.pair_features._STORE_BYTES", 5000)
+    monkeypatch.setattr("qgt_gtqc.inputs.pairs._STORE_BYTES", 5000)
     torch.testing.assert_close(train(data, SMALL).state_dict(), kept.state_dict())
 
 

@@ -1,10 +1,10 @@
-from .aggregator import QuantumAggregator as QuantumAggregator
-from .correlators import QuantumStates as QuantumStates
-from .correlators import quantum_correlations as quantum_correlations
 from .estimators import GTQCClassifier as GTQCClassifier
 from .estimators import GTQCRegressor as GTQCRegressor
-from .layers import GTQCLayer as GTQCLayer
-from .layers import QuantumAttention as QuantumAttention
 from .model import GraphModel as GraphModel
+from .nn.layers import GTQCLayer as GTQCLayer
+from .nn.layers import QuantumAttention as QuantumAttention
+from .quantum.aggregator import QuantumAggregator as QuantumAggregator
+from .quantum.correlators import QuantumStates as QuantumStates
+from .quantum.correlators import quantum_correlations as quantum_correlations
 from .settings import Settings as Settings
-from .training import train as train
+from .training.trainer import train as train

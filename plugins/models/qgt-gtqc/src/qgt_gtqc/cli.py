@@ -25,8 +25,8 @@ from qgt_core.cli.options import (
 from qgt_core.runs.folders import read_run, writing_run
 from qgt_data.options import data_options
 from qgt_data.predictions import report_predictions
+from qgt_gtqc.reproduce.cli import reproduce
 from qgt_gtqc.settings import ANGLE_TRAINING, PRESETS, Settings
-from qgt_gtqc.studies.cli import reproduce
 
 device_option = click.option("--device", help="cpu or cuda.  [default: a GPU if there is one]")
 _FRACTION = click.FloatRange(0, 1, max_open=True)
@@ -109,11 +109,11 @@ def train(
         claim_output(out, overwrite=overwrite, model="gtqc")
     dataset = qgt_data.load(data, **reading)
 
-    from qgt_gtqc import ranks, training
     from qgt_gtqc.picture import draw_attention, example_graphs
+    from qgt_gtqc.training import ranks, trainer
 
     with ranks.torchrun_group():
-        model = training.train(
+        model = trainer.train(
             dataset, settings, backend=backend, device=device, validation=validation, test=test
         )
         if ranks.rank():

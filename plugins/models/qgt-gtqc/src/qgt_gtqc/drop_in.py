@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from qgt_core import Array, Graph, InputError
 from qgt_core.graph import distinct_edges
 from qgt_core.runs.resources import require_memory
-from qgt_gtqc.correlators import QuantumStates
-from qgt_gtqc.layers import GTQCLayer, QuantumAttention
+from qgt_gtqc.nn.layers import GTQCLayer, QuantumAttention
+from qgt_gtqc.quantum.correlators import QuantumStates
 
 
 def as_array(tensor: Tensor | None) -> Array | None:

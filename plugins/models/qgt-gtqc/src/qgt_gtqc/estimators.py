@@ -12,7 +12,7 @@ from qgt_core import Array, Backend, Graph
 from qgt_data import Dataset
 from qgt_data.dataset import Task
 from qgt_gtqc.settings import Settings
-from qgt_gtqc.training import train
+from qgt_gtqc.training.trainer import train
 
 
 class _Estimator(BaseEstimator):

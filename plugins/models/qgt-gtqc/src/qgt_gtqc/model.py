@@ -16,15 +16,15 @@ from torch import nn
 from qgt_core import Array, Backend, Graph, InputError, choose_backend
 from qgt_core.runs.folders import read_run, writing_run
 from qgt_core.runs.resources import require_memory
-from qgt_gtqc.angles import time_unit
-from qgt_gtqc.batching import Batch, collate, node_rows, sorted_batches
-from qgt_gtqc.correlators import QuantumStates
-from qgt_gtqc.networks import ATTENTION_MAPS, Network, Sizes
-from qgt_gtqc.node_inputs import NodeCoder, NodeTable
-from qgt_gtqc.pair_features import CLASSICAL, PairStore
-from qgt_gtqc.ranks import choose_device
+from qgt_gtqc.inputs.batching import Batch, collate, node_rows, sorted_batches
+from qgt_gtqc.inputs.nodes import NodeCoder, NodeTable
+from qgt_gtqc.inputs.pairs import CLASSICAL, PairStore
+from qgt_gtqc.inputs.targets import CODERS, TargetCoder, composition
+from qgt_gtqc.nn.networks import ATTENTION_MAPS, Network, Sizes
+from qgt_gtqc.quantum.angles import time_unit
+from qgt_gtqc.quantum.correlators import QuantumStates
 from qgt_gtqc.settings import ResolvedSettings
-from qgt_gtqc.targets import CODERS, TargetCoder, composition
+from qgt_gtqc.training.ranks import choose_device
 
 _CALIBRATION_GRAPHS = 512
 _CALIBRATION_PAIRS = 2**20

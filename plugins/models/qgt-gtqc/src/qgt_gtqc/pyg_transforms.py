@@ -20,8 +20,8 @@ from qgt_core import (
 )
 from qgt_core.runs.resources import require_memory
 from qgt_core.walks import Occupations, placements, walk_programs
-from qgt_gtqc.angles import random_angles
 from qgt_gtqc.pyg import from_pyg
+from qgt_gtqc.quantum.angles import random_angles
 
 try:
     from torch_geometric.data import Data

@@ -7,8 +7,8 @@ import click
 
 from qgt_core.cli.options import compute_options, json_option, report
 from qgt_core.runs.files import atomic_file, to_json
-from qgt_gtqc.studies import benchmark, theory
-from qgt_gtqc.studies.report import draw, markdown_table
+from qgt_gtqc.reproduce import benchmark, theory
+from qgt_gtqc.reproduce.report import draw, markdown_table
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from qgt_core import Array, InputError
-from qgt_gtqc.node_inputs import NodeTable
+from qgt_gtqc.inputs.nodes import NodeTable
 
 MAX_COUNTED_LABELS = 128
 

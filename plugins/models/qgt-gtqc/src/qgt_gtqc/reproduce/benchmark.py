@@ -8,8 +8,8 @@ import numpy as np
 
 import qgt_data
 from qgt_core import InputError, Progress
+from qgt_gtqc.reproduce.runs import stored_run
 from qgt_gtqc.settings import Settings
-from qgt_gtqc.studies.runs import stored_run
 
 
 class Study(NamedTuple):

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from qgt_gtqc.batching import Batch
-from qgt_gtqc.layers import GTQCLayer, QuantumAttention, normalise_scores
+from qgt_gtqc.inputs.batching import Batch
+from qgt_gtqc.nn.layers import GTQCLayer, QuantumAttention, normalise_scores
 from qgt_gtqc.settings import PYG_PRESETS, ResolvedSettings
 
 ATTENTION_MAPS = 8
@@ -194,7 +194,7 @@ class Network(nn.Module):
         self.projection = nn.Linear(sizes.features, settings.width) if sizes.features else None
         self.body: Body
         if settings.preset in PYG_PRESETS:
-            from qgt_gtqc.baselines import PygBody
+            from qgt_gtqc.nn.baselines import PygBody
 
             self.body = PygBody(settings, sizes.channels)
         elif settings.preset == "paper":

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from qgt_core.cache import content_key, current_cache, source_hash
-from qgt_gtqc import ranks
 from qgt_gtqc.model import GraphModel
-from qgt_gtqc.optimiser import Optimiser
+from qgt_gtqc.training import ranks
+from qgt_gtqc.training.optimiser import Optimiser
 
 SECONDS_BETWEEN = 5.0
 _KIND = "checkpoints"

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from qgt_core import Array, Graph, execute
 from qgt_core.walks import Occupations, placement_ranks, placements, walk_programs
 from qgt_gtqc.distinguish.invariants import sorted_norms
-from qgt_gtqc.studies.runs import markdown
-from qgt_gtqc.studies.twins import SIX_NODES, STRONGLY_REGULAR
+from qgt_gtqc.reproduce.runs import markdown
+from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 
 PARTICLES = (1, 2, 3)
 TIMES = np.geomspace(0.02, 5, 25)

@@ -14,9 +14,9 @@ import qgt_data
 from qgt_core import Array, Graph
 from qgt_core.runs.resources import require_memory
 from qgt_gtqc.distinguish import walk_classes, wl_classes
-from qgt_gtqc.studies.drawing import SPIN_COLOURS, draw_graph
-from qgt_gtqc.studies.runs import markdown
-from qgt_gtqc.studies.twins import SIX_NODES, STRONGLY_REGULAR
+from qgt_gtqc.reproduce.drawing import SPIN_COLOURS, draw_graph
+from qgt_gtqc.reproduce.runs import markdown
+from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 
 _POINTS = (
     np.array([(0, 0), (0, 1), (1.2, 0), (1.2, 1), (2.4, 0), (2.4, 1)]),

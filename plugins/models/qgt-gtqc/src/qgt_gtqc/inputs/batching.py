@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from qgt_core import Array
-from qgt_gtqc.node_inputs import UNKNOWN, NodeTable
+from qgt_gtqc.inputs.nodes import UNKNOWN, NodeTable
 
 MAX_BATCH_PAIRS = 2**17
 _BATCHES_PER_POOL = 8

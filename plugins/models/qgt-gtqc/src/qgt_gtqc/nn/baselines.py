@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from qgt_core import PluginError
-from qgt_gtqc.batching import Batch
-from qgt_gtqc.networks import Body
+from qgt_gtqc.inputs.batching import Batch
+from qgt_gtqc.nn.networks import Body
 from qgt_gtqc.settings import ResolvedSettings
 
 try:

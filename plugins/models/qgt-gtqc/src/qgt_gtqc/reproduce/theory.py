@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def _run(module: str, out: Path, seeds: int) -> str:
-    markdown: str = import_module(f"qgt_gtqc.studies.{module}").study(out, seeds)
+    markdown: str = import_module(f"qgt_gtqc.reproduce.{module}").study(out, seeds)
     return markdown
 
 

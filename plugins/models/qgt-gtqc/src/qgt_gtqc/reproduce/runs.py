@@ -18,7 +18,7 @@ Record = dict[str, Any]
 def stored_run(data: Dataset, settings: Settings, folder: Path, **options: Any) -> Record:
     """The record of the run in ``folder``, which is trained first unless it is already there."""
     if not (folder / MANIFEST).exists():
-        from qgt_gtqc.training import train
+        from qgt_gtqc.training.trainer import train
 
         train(data, settings, **options).save(folder)
     record = read_run(folder, "gtqc")

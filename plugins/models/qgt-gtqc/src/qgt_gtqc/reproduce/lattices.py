@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from qgt_core import Array, Progress
 from qgt_data import Dataset
 from qgt_gtqc.distinguish.colours import refine
+from qgt_gtqc.reproduce.drawing import SPIN_COLOURS, draw_graph
+from qgt_gtqc.reproduce.gcn import Gcn, stored_accuracies
+from qgt_gtqc.reproduce.patches import LATTICES, Patch
+from qgt_gtqc.reproduce.runs import accuracy_cell, fits, markdown, percent
 from qgt_gtqc.settings import Settings
-from qgt_gtqc.studies.drawing import SPIN_COLOURS, draw_graph
-from qgt_gtqc.studies.gcn import Gcn, stored_accuracies
-from qgt_gtqc.studies.patches import LATTICES, Patch
-from qgt_gtqc.studies.runs import accuracy_cell, fits, markdown, percent
 
 MODELS = {"gtqc": Settings(), "gtqc-classical": Settings(preset="classical")}
 SWEEP = [Gcn(count, width=width) for width in (5, 20) for count in (0, 2, 5, 10, 20)]

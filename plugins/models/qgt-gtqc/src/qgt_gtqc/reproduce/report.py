@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from qgt_gtqc.studies.benchmark import STUDIES
-from qgt_gtqc.studies.runs import markdown
+from qgt_gtqc.reproduce.benchmark import STUDIES
+from qgt_gtqc.reproduce.runs import markdown
 
 Row = dict[str, Any]
 

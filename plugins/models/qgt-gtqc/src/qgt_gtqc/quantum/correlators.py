@@ -24,7 +24,7 @@ from qgt_core import (
     measure_correlations,
     registry,
 )
-from qgt_gtqc.angles import random_angles
+from qgt_gtqc.quantum.angles import random_angles
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,15 @@ import qgt_data
 from qgt_core import Array, Backend, InputError, Progress, hooks
 from qgt_core.runs.resources import thread_count
 from qgt_data import Dataset, Split
-from qgt_gtqc import ranks
-from qgt_gtqc.batching import collate, shuffled_batches, with_noise
-from qgt_gtqc.checkpoints import Checkpoints, RunState
+from qgt_gtqc.inputs.batching import collate, shuffled_batches, with_noise
+from qgt_gtqc.inputs.nodes import NodeCoder, NodeTable
+from qgt_gtqc.inputs.targets import CODERS, composition
 from qgt_gtqc.model import Description, GraphModel, Inputs
-from qgt_gtqc.node_inputs import NodeCoder, NodeTable
-from qgt_gtqc.optimiser import Optimiser
 from qgt_gtqc.settings import Settings
-from qgt_gtqc.targets import CODERS, composition
-from qgt_gtqc.threads import cut_shares, share_count, torch_threads, useful_threads
+from qgt_gtqc.training import ranks
+from qgt_gtqc.training.checkpoints import Checkpoints, RunState
+from qgt_gtqc.training.optimiser import Optimiser
+from qgt_gtqc.training.threads import cut_shares, share_count, torch_threads, useful_threads
 
 _FEWEST_GRAPHS_TO_SPLIT = 10
 

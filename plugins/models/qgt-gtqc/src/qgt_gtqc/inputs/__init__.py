@@ -1,0 +1,1 @@
+"""From graphs and targets to the tensors that a network takes."""

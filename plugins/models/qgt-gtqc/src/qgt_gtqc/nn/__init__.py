@@ -1,0 +1,1 @@
+"""The networks: attention layers, the bodies built from them, and the baselines."""

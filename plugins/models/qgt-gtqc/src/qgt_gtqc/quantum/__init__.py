@@ -1,0 +1,1 @@
+"""Measured quantities of a graph's quantum dynamics, as differentiable tensors."""

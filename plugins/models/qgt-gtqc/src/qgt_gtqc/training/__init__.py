@@ -1,0 +1,1 @@
+"""Fitting a model: the loop, its optimiser, checkpoints, threads and processes."""
