@@ -21,7 +21,7 @@ from qgt_core.graph import Array, Graph
 from qgt_core.interfaces.aggregator import Aggregator, get_aggregator
 from qgt_core.interfaces.hamiltonian import Hamiltonian, Mixer, PauliSum, PauliTerm
 from qgt_core.interfaces.kernel import Kernel
-from qgt_core.interfaces.model import Model
+from qgt_core.interfaces.model import LabelledNodes, Model, NodeModel
 from qgt_core.interfaces.observable import Observable, PauliObservable
 from qgt_core.interfaces.state_evolver import REAL_TYPES, Capabilities, Cost, Result, StateEvolver
 from qgt_core.plugins.events import Progress, hooks, listening
@@ -63,11 +63,13 @@ __all__ = [
     "Hamiltonian",
     "InputError",
     "Kernel",
+    "LabelledNodes",
     "LayeredProgram",
     "Mixer",
     "Model",
     "NeighbourMean",
     "NeighbourSum",
+    "NodeModel",
     "Observable",
     "Param",
     "PauliObservable",
