@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from qgt_braket import AtomEvolver, Limits
-from qgt_braket.layout import find_layout
+from qgt_braket.atoms.register.layout import find_layout
 from qgt_core import Correlators, Graph, execute, graph_programs
 
 SHOTS, MOST_SIGMAS = 8000, 4.5

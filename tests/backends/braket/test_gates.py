@@ -3,7 +3,7 @@ import pytest
 from braket.devices import LocalSimulator
 
 from qgt_braket import BraketEvolver
-from qgt_braket.circuits import braket_circuit
+from qgt_braket.gates.circuits import braket_circuit
 from qgt_core import (
     Expectation,
     Gate,

@@ -23,7 +23,7 @@ from backends.braket.atom_cases import (
 from backends.braket.fake_aws import AQUILA, QPU, SV1
 
 from qgt_braket import BudgetError, DeviceError
-from qgt_braket.limits import Limits
+from qgt_braket.atoms.limits import Limits
 from qgt_core import (
     CapabilityError,
     Correlators,

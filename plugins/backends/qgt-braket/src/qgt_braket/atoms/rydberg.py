@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from qgt_braket.layout import Layout, lay_out
-from qgt_braket.operators import Drive, Occupations
-from qgt_braket.shapes import plain
+from qgt_braket.atoms.operators import AtomEnergy, Drive
+from qgt_braket.atoms.register.layout import Layout, lay_out
+from qgt_braket.atoms.shapes import plain
 from qgt_core import Array, Evolve, Graph, Mixer, Param, Program, Pulse, Step, checked_angles
 
 
-class Rydberg(Occupations):
+class Rydberg(AtomEnergy):
     """The sum over pairs of C6 / r^6 n_i n_j, less ``detuning`` times the sum of n_i, in rad/us.
 
     The detuning cancels the mean of the Z fields that n_i n_j holds besides ZZ / 4.

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from qgt_braket.layout import distances
-from qgt_braket.limits import C6
-from qgt_braket.readout import sound_shots
-from qgt_braket.schedule import Schedule
+from qgt_braket.atoms.limits import C6
+from qgt_braket.atoms.readout import sound_shots
+from qgt_braket.atoms.register.layout import distances
+from qgt_braket.atoms.schedule import Schedule
 from qgt_core import Array
 
 LOCAL_ATOMS = 16

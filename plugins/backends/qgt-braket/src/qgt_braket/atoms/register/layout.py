@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgt_braket.limits import AQUILA, C6
+from qgt_braket.atoms.limits import AQUILA, C6
 from qgt_core import Array, CapabilityError, Graph, InputError, QgtWarning, TooLargeError
 from qgt_core.graph import real_array
 
@@ -94,7 +94,7 @@ class Layout:
 @lru_cache(maxsize=8192)
 def _best_sites(graph: Graph, spacing: float) -> Array:
     """The most faithful arrangement found; of equally faithful ones, one that fits the device."""
-    from qgt_braket.placement import Search
+    from qgt_braket.atoms.register.placement import Search
 
     box = np.array([AQUILA.width, AQUILA.height])
     # A margin on the row gap keeps it legal on a device with a coarser grid.
@@ -118,7 +118,7 @@ def _best_sites(graph: Graph, spacing: float) -> Array:
 
 def find_layout(graph: Graph, spacing: float = SPACING) -> Layout:
     """:func:`lay_out` without its warning."""
-    from qgt_braket.placement import canonical_order
+    from qgt_braket.atoms.register.placement import canonical_order
 
     spacing = checked_spacing(spacing)
     if graph.n > AQUILA.atoms:

@@ -10,7 +10,7 @@ import numpy as np
 from qgt_core import Array, Hamiltonian, PauliTerm
 
 
-class Occupations(Hamiltonian):
+class AtomEnergy(Hamiltonian):
     """The sum of M[i, j] n_i n_j over i <= j, with n = (1 - Z) / 2 and so n_i n_i = n_i."""
 
     diagonal = True

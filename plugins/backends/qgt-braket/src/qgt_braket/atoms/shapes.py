@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qgt_braket.limits import AQUILA
+from qgt_braket.atoms.limits import AQUILA
 from qgt_core import Array
 
 RAMP = AQUILA.interval

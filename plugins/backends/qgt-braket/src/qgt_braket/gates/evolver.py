@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qgt_braket.circuits import braket_circuit, simulator_operations
-from qgt_braket.remote import DeviceError, Job, PaidDevice
+from qgt_braket.aws.device import DeviceError, Job, PaidDevice
+from qgt_braket.gates.circuits import braket_circuit, simulator_operations
 from qgt_core import (
     Array,
     Capabilities,

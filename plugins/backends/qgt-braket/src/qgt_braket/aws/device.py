@@ -16,7 +16,7 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from qgt_braket.ledger import Entry, Ledger, total
+from qgt_braket.aws.ledger import Entry, Ledger, total
 from qgt_core import Array, CapabilityError, InputError, Progress, QgtError
 from qgt_core.runs.files import to_json
 

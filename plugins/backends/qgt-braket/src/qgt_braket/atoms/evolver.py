@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from qgt_braket.experiment import ERROR_ATOMS, Experiment
-from qgt_braket.layout import SPACING, checked_spacing, lay_out
-from qgt_braket.limits import AQUILA, Limits
-from qgt_braket.readout import AXES, estimate, sound_shots
-from qgt_braket.remote import TASK_PRICE, Job, PaidDevice, split_shots
-from qgt_braket.rydberg import RydbergProgram
-from qgt_braket.schedule import Schedule
-from qgt_braket.simulator import LOCAL_ATOMS, simulate
+from qgt_braket.atoms.experiment import ERROR_ATOMS, Experiment
+from qgt_braket.atoms.limits import AQUILA, Limits
+from qgt_braket.atoms.readout import AXES, estimate, sound_shots
+from qgt_braket.atoms.register.layout import SPACING, checked_spacing, lay_out
+from qgt_braket.atoms.rydberg import RydbergProgram
+from qgt_braket.atoms.schedule import Schedule
+from qgt_braket.atoms.simulator import LOCAL_ATOMS, simulate
+from qgt_braket.aws.device import TASK_PRICE, Job, PaidDevice, split_shots
 from qgt_core import (
     Array,
     Capabilities,

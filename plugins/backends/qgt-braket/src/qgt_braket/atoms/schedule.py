@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from qgt_braket.layout import distances
-from qgt_braket.limits import AQUILA, C6, Limits
-from qgt_braket.operators import Drive, Occupations
+from qgt_braket.atoms.limits import AQUILA, C6, Limits
+from qgt_braket.atoms.operators import AtomEnergy, Drive
+from qgt_braket.atoms.register.layout import distances
 from qgt_core import Array, CapabilityError, Program, Pulse
 
 if TYPE_CHECKING:
@@ -119,8 +119,8 @@ class Schedule:
     def program(self) -> Program:
         """The same pulses as a core Program, which the numpy backend integrates."""
         n = len(self.sites)
-        interactions = Occupations(C6 / distances(self.sites) ** 6)
-        uniform, patterned = Occupations(-np.eye(n)), Occupations(-np.diag(self.pattern))
+        interactions = AtomEnergy(C6 / distances(self.sites) ** 6)
+        uniform, patterned = AtomEnergy(-np.eye(n)), AtomEnergy(-np.diag(self.pattern))
         pulses = []
         for k, duration in enumerate(np.diff(self.times).tolist()):
             fields = (

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from qgt_braket.layout import Layout
-from qgt_braket.limits import Limits
-from qgt_braket.readout import blocks, readout_shapes
-from qgt_braket.rydberg import Rydberg
-from qgt_braket.schedule import Schedule
-from qgt_braket.shapes import RAMP, Shape, compensated, plain
+from qgt_braket.atoms.limits import Limits
+from qgt_braket.atoms.readout import blocks, readout_shapes
+from qgt_braket.atoms.register.layout import Layout
+from qgt_braket.atoms.rydberg import Rydberg
+from qgt_braket.atoms.schedule import Schedule
+from qgt_braket.atoms.shapes import RAMP, Shape, compensated, plain
 from qgt_core import Array, CapabilityError, Correlators, execute, ising
 
 ERROR_ATOMS = 10

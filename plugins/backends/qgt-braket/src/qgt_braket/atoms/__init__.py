@@ -1,0 +1,1 @@
+"""Neutral atoms: the ``rydberg`` Hamiltonian and the ``braket-ahs`` backend."""

@@ -1,0 +1,1 @@
+"""Where the atom of each node stands."""

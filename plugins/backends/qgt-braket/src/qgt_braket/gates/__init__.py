@@ -1,0 +1,1 @@
+"""The ``braket`` backend: circuits on Braket's simulators and gate devices."""
