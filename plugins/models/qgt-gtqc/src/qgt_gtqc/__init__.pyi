@@ -4,6 +4,8 @@ from .model import GraphModel as GraphModel
 from .nn.layers import GTQCLayer as GTQCLayer
 from .nn.layers import QuantumAttention as QuantumAttention
 from .quantum.aggregator import QuantumAggregator as QuantumAggregator
+from .quantum.amplitudes import QuantumWalk as QuantumWalk
+from .quantum.amplitudes import quantum_amplitudes as quantum_amplitudes
 from .quantum.correlators import QuantumStates as QuantumStates
 from .quantum.correlators import quantum_correlations as quantum_correlations
 from .settings import Settings as Settings

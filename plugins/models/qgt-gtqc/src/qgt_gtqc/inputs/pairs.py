@@ -7,7 +7,8 @@ from torch import Tensor
 
 from qgt_core import Array, Graph
 from qgt_core.runs.resources import available_memory
-from qgt_gtqc.quantum.correlators import QuantumStates, pad_pairs, pairs_first
+from qgt_gtqc.quantum.correlators import QuantumStates, pairs_first
+from qgt_gtqc.quantum.tensors import pad_pairs
 
 WALK_STEPS = 8
 RADII = np.linspace(0.8, 6.0, 27)

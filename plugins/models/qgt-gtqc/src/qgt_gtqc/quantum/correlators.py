@@ -15,16 +15,16 @@ from qgt_core import (
     Correlators,
     Graph,
     InputError,
+    Program,
     Result,
     choose_backend,
     execute,
-    get_backend,
     gradients,
     graph_programs,
     measure_correlations,
-    registry,
 )
 from qgt_gtqc.quantum.angles import random_angles
+from qgt_gtqc.quantum.tensors import as_numbers, pad_pairs
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,14 @@ class _Job:
     shots: int | None
     seed: int | None
 
-    def options(self, angles: Tensor) -> dict[str, Any]:
+    def options(self, angles: Tensor, programs: Sequence[Program]) -> dict[str, Any]:
+        """With no backend named, the programs run on the angles' GPU if some backend can."""
         backend = self.backend
-        if backend is None and angles.is_cuda and "fast" in registry.names("backend"):
-            backend = get_backend("fast", device="cuda")
+        if backend is None and angles.is_cuda:
+            observables, device = [Correlators()] * len(programs), str(angles.device)
+            backend = choose_backend(None, programs, observables, self.shots, device=device)
         precision = "double" if angles.dtype == torch.float64 else "single"
         return {"backend": backend, "shots": self.shots, "seed": self.seed, "precision": precision}
-
-
-def _numbers(tensor: Tensor) -> Any:
-    return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
 
 
 class _Correlate(torch.autograd.Function):
@@ -54,8 +52,8 @@ class _Correlate(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, angles: Tensor, graphs: Sequence[Graph], job: _Job) -> tuple[Tensor, ...]:
-        ctx.programs = graph_programs(graphs, _numbers(angles), job.hamiltonian, job.anisotropy)
-        ctx.options = job.options(angles)
+        ctx.programs = graph_programs(graphs, as_numbers(angles), job.hamiltonian, job.anisotropy)
+        ctx.options = job.options(angles, ctx.programs)
         ctx.like = {"device": angles.device, "dtype": angles.dtype}
         results = execute(ctx.programs, Correlators(), **ctx.options)
         return tuple(torch.from_numpy(result.values) for result in results)
@@ -80,15 +78,6 @@ def pairs_first(values: Array) -> Array:
     """(heads, n, n, 3, 3) correlators as a contiguous (n, n, heads, 3, 3) array."""
     moved = np.ascontiguousarray(_cells(values).transpose(1, 2, 0))
     return moved.view(values.dtype).reshape(*moved.shape, 3, 3)
-
-
-def pad_pairs(blocks: Sequence[Array]) -> Tensor:
-    """Arrays of shape (n, n, ...), zero-padded to (graphs, N, N, ...)."""
-    padded = np.empty((len(blocks), *max(block.shape for block in blocks)), blocks[0].dtype)
-    for slot, block in zip(padded, blocks, strict=True):
-        n = len(block)
-        slot[:n, :n], slot[:n, n:], slot[n:] = block, 0, 0
-    return torch.from_numpy(padded)
 
 
 class _Pad(torch.autograd.Function):
@@ -193,14 +182,22 @@ class QuantumStates(nn.Module):
 
     def check(self, graphs: Sequence[Graph]) -> None:
         """Raise the error that measuring these graphs would, without running anything."""
-        job, angles = self.job, _numbers(self.angles * self.angle_units)
+        job, angles = self.job, as_numbers(self.angles * self.angle_units)
         programs = graph_programs(graphs, angles, job.hamiltonian, job.anisotropy)
         choose_backend(job.backend, programs, [Correlators()] * len(programs), job.shots)
 
     def measure(self, graphs: Sequence[Graph]) -> list[Result]:
         """Full results at the present angles. Frozen ones use the active cache and executor."""
-        job, options = self.job, self.job.options(self.angles)
-        state = (graphs, _numbers(self.angles * self.angle_units), job.hamiltonian, job.anisotropy)
+        job = self.job
+        state = (
+            graphs,
+            as_numbers(self.angles * self.angle_units),
+            job.hamiltonian,
+            job.anisotropy,
+        )
+        wanted = self.angles.requires_grad or self.angles.is_cuda
+        programs = graph_programs(*state) if wanted else []
+        options = job.options(self.angles, programs)
         if self.angles.requires_grad:
-            return execute(graph_programs(*state), Correlators(), **options)
+            return execute(programs, Correlators(), **options)
         return measure_correlations(*state, **options)
