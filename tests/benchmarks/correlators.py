@@ -192,7 +192,7 @@ def xy(options):
 
 def cones(options):
     """Each data set is new to the process, so its planning is on the clock."""
-    from qgt_fast.vectors import Vectors
+    from qgt_fast.state_vector.vectors import Vectors
 
     os.environ["QGT_THREADS"] = "2"
     correlations([ring_with_chords(n, 1.3) for n in (8, 40)], ANGLES, backend="fast")

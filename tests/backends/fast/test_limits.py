@@ -24,9 +24,9 @@ from qgt_core import (
     gradients,
     graph_programs,
 )
-from qgt_fast.buffers import recycled_empty
-from qgt_fast.threads import drain, spread
-from qgt_fast.vectors import Vectors
+from qgt_fast.native.buffers import recycled_empty
+from qgt_fast.native.threads import drain, spread
+from qgt_fast.state_vector.vectors import Vectors
 from support import random_graph
 
 DEEP = [0.3, 0.7, 0.5, 0.4, 0.2]

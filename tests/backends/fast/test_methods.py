@@ -20,9 +20,9 @@ from qgt_core import (
     graph_programs,
     measure_correlations,
 )
-from qgt_fast import cones
 from qgt_fast.chebyshev import spectrum
-from qgt_fast.vectors import Vectors
+from qgt_fast.light_cones import cones
+from qgt_fast.state_vector.vectors import Vectors
 from support import finite_difference, random_graph
 
 pytest.importorskip("qgt_numpy")

@@ -7,7 +7,7 @@ import pytest
 from scipy.linalg import expm
 
 from qgt_core import Graph, TooLargeError, execute, gradients
-from qgt_core.walks import Occupations, placements, walk_programs
+from qgt_core.walks import Occupations, placements, walk_amplitudes, walk_programs
 from support import finite_difference, random_graph
 
 
@@ -77,3 +77,25 @@ def test_too_many_particles_are_refused(monkeypatch):
     ring = Graph.from_edges(80, [(q, (q + 1) % 80) for q in range(80)], name="ring")
     with pytest.raises(TooLargeError, match=r"amplitudes of.*ring.*needs.*fewer particles"):
         occupations(ring, [range(4)], 1.0)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 2e-6)])
+def test_amplitudes_equal_the_matrix_exponential(precision, tolerance):
+    rng, times = np.random.default_rng(0), [0.5, -3.0]
+    matrices = [m + m.T for m in (rng.normal(size=(n, n)) for n in (5, 1, 30, 5))]
+    found = walk_amplitudes(matrices, times, backend="fast", precision=precision)
+    for matrix, result in zip(matrices, found, strict=True):
+        wanted = [expm(-1j * t * matrix) for t in times]
+        np.testing.assert_allclose(result.values @ [1, 1j], wanted, atol=tolerance)
+
+
+def test_emulated_amplitudes_scatter_as_their_errors_say():
+    job = [random_graph(40, 0.1)], [0.5, 1.0]
+    (exact,) = walk_amplitudes(*job, backend="fast")
+    noisy, again = (walk_amplitudes(*job, backend="fast", shots=500, seed=3)[0] for _ in "ab")
+    assert "emulated" in noisy.method and "correlations" in noisy.details["left_out"]
+    np.testing.assert_array_equal(noisy.values, again.values)
+    uncertain = abs(exact.values) < 0.9
+    assert np.std((noisy.values - exact.values)[uncertain] / noisy.errors[uncertain]) == (
+        pytest.approx(1, abs=0.05)
+    )

@@ -19,10 +19,12 @@ from qgt_core import (
     Observable,
     Program,
     Result,
+    Spins,
     StateEvolver,
 )
 from qgt_core.walks import Occupations, WalkProgram
-from qgt_fast.jobs import ClosedFormJob, Job, WalkJob, job_type
+from qgt_fast.planning.jobs import ClosedFormJob, Job, WalkJob, job_type
+from qgt_fast.walks.amplitudes import amplitudes
 
 _CHECKED_EARLY = 22  # Smaller programs wait for their job's check, which asks for free memory once.
 
@@ -49,7 +51,7 @@ class FastEvolver(StateEvolver):
             if not re.fullmatch(r"torch|cuda(:\d+)?", self.device):
                 raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}.')
             try:
-                from qgt_fast.gpu import check_device
+                from qgt_fast.state_vector.gpu import check_device
             except ImportError as error:
                 raise CapabilityError(
                     f"device={device!r} needs torch ({error}). Run pip install torch."
@@ -60,6 +62,10 @@ class FastEvolver(StateEvolver):
         if shots is None and isinstance(program, LayeredProgram):
             operator, n = program.hamiltonian, program.n_qubits
             if isinstance(operator, GraphHamiltonian) and operator.diagonal:
+                if program.depth < 2 and getattr(observable, "pairs", None) is not None:
+                    return Cost(2e-8 * len(program.rows) * len(observable.pairs))
+                if program.depth < 2 and isinstance(observable, Spins):
+                    return Cost(2e-8 * len(program.rows) * n)
                 if program.depth < 2:
                     return Cost(2e-8 * len(program.rows) * n**2)
                 cone = min(n, 40, 2 + program.depth * int(operator.graph.degrees.max()))
@@ -73,7 +79,6 @@ class FastEvolver(StateEvolver):
             )
         else:
             known = isinstance(program, LayeredProgram)
-        known = known and getattr(observable, "pairs", None) is None
         if not (known and isinstance(getattr(program, "hamiltonian", None), GraphHamiltonian)):
             raise CapabilityError(
                 f"Backend {self.name!r} cannot run {program}: it runs graph states under Ising, XY "
@@ -139,3 +144,14 @@ class FastEvolver(StateEvolver):
             for k, slopes in zip(members, job.gradients(weights), strict=True):
                 results[k] = slopes.reshape(shape)
         return results
+
+    def walk_amplitudes(
+        self,
+        matrices: Sequence[Array],
+        times: Array,
+        *,
+        shots: int | None,
+        seed: int | None,
+        precision: str,
+    ) -> list[Result]:
+        return amplitudes(matrices, times, shots, seed, REAL_TYPES[precision])

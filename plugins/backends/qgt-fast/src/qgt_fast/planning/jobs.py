@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from qgt_core import Array, Correlators, Observable, Result
+from qgt_core import Array, Correlators, Observable, Result, Spins
 from qgt_core.runs.resources import require_memory
 from qgt_core.walks import WalkProgram, frequencies
-from qgt_fast import assembly
 from qgt_fast.chebyshev import check_phase
-from qgt_fast.planner import Plan, plan
-from qgt_fast.vectors import Vectors, require_whole_state
+from qgt_fast.planning import assembly
+from qgt_fast.planning.planner import Plan, plan
+from qgt_fast.state_vector.vectors import Vectors, require_whole_state
 
 _ALWAYS_FITS = 14  # Qubits.
 _PLANNED_UNCHECKED = 200  # Planning a graph with more nodes than this takes memory itself.
@@ -56,15 +56,34 @@ class ClosedFormJob(Job):
         return self.angles if self.zz == 1 else self.angles * (1, self.zz, 1)
 
     def run(self, shots: int | None, rng: Any) -> list[Result]:
-        from qgt_fast import closed_form
+        from qgt_fast.closed_form import all_pairs, chosen_pairs
 
-        found = closed_form.values(self.graphs, self._angles(), self.dtype)
+        wanted, angles = self.observable, self._angles()
+        if isinstance(wanted, Spins):
+            axes = ["XYZ".index(axis) for axis in wanted.axes]
+            found = [chosen_pairs.spins(g, angles, self.dtype)[..., axes] for g in self.graphs]
+        elif wanted.pairs is not None:
+            found = [chosen_pairs.values(g, wanted.pairs, angles, self.dtype) for g in self.graphs]
+        else:
+            found = all_pairs.values(self.graphs, angles, self.dtype)
         return [Result(values, "closed form") for values in found]
 
     def gradients(self, cotangents: Sequence[Array]) -> Array:
-        from qgt_fast import closed_form
+        from qgt_fast.closed_form import all_pairs, chosen_pairs
 
-        slopes = closed_form.gradients(self.graphs, self._angles(), cotangents, self.dtype)
+        wanted, angles = self.observable, self._angles()
+        each = zip(self.graphs, cotangents, strict=True)
+        if isinstance(wanted, Spins):
+            axes = np.eye(3)[["XYZ".index(axis) for axis in wanted.axes]]
+            slopes = np.array(
+                [chosen_pairs.spin_gradient(g, angles, c @ axes, self.dtype) for g, c in each]
+            )
+        elif wanted.pairs is not None:
+            slopes = np.array(
+                [chosen_pairs.gradient(g, wanted.pairs, angles, c, self.dtype) for g, c in each]
+            )
+        else:
+            slopes = all_pairs.gradients(self.graphs, angles, cotangents, self.dtype)
         return (slopes * (1, self.zz, 1))[..., : self.angles.shape[1]]
 
 
@@ -156,7 +175,7 @@ class WalkJob(Job):
         return id(program.hamiltonian), program.particles
 
     def run(self, shots: int | None, rng: Any) -> list[Result]:
-        from qgt_fast.walks import Walks
+        from qgt_fast.walks.particles import Walks
 
         walks, method = Walks(self.programs), "fixed excitations"
         found = walks.probabilities(np.float64 if shots else self.dtype)
@@ -167,7 +186,7 @@ class WalkJob(Job):
         return [Result(values, f"sampled {method}", errors) for values, errors in pairs]
 
     def gradients(self, cotangents: Sequence[Array]) -> Array:
-        from qgt_fast.walks import Walks
+        from qgt_fast.walks.particles import Walks
 
         return Walks(self.programs).gradients(np.array(cotangents))[..., None]
 
@@ -176,9 +195,10 @@ def job_type(program: Any, observable: Observable, shots: int | None) -> type[Jo
     """The kind of job that runs a program which the backend has accepted."""
     if isinstance(program, WalkProgram):
         return WalkJob
-    if shots is not None or type(observable) is not Correlators:
-        return WholeStateJob
     width = program.parameters.shape[-1]
-    return (
-        ClosedFormJob if width == 1 or (width == 3 and not program.hamiltonian.xy) else PlannedJob
-    )
+    one_layer = width == 1 or (width == 3 and not program.hamiltonian.xy)
+    if shots is None and one_layer and isinstance(observable, Correlators | Spins):
+        return ClosedFormJob
+    if shots is None and isinstance(observable, Correlators) and observable.pairs is None:
+        return PlannedJob
+    return WholeStateJob

@@ -7,8 +7,8 @@ import numpy as np
 
 from qgt_core import Array
 from qgt_fast import blocks
-from qgt_fast.planner import Part, Plan
-from qgt_fast.vectors import Vectors
+from qgt_fast.planning.planner import Part, Plan
+from qgt_fast.state_vector.vectors import Vectors
 
 
 def _rates(vectors: Vectors) -> Array:
@@ -23,7 +23,7 @@ def _solve(parts: Sequence[Part], vectors: Vectors) -> list[tuple[Array, Array]]
     by_state = {key: part.graph for key, part in distinct.items() if not part.cones}
     found = dict(zip(by_state, vectors.values([*by_state.values()]), strict=True))
     if by_cones := {key: part.cones for key, part in distinct.items() if part.cones}:
-        from qgt_fast import cones
+        from qgt_fast.light_cones import cones
 
         solved = cones.values([*by_cones.values()], vectors.angles * _rates(vectors), vectors.dtype)
         found.update(zip(by_cones, solved, strict=True))
@@ -81,7 +81,7 @@ def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Arra
         owners, graphs, weights = zip(*jobs[False], strict=True)
         np.add.at(slopes, list(owners), vectors.gradients(graphs, weights))
     if jobs[True]:
-        from qgt_fast import cones
+        from qgt_fast.light_cones import cones
 
         owners, covers, weights = zip(*jobs[True], strict=True)
         rates = _rates(vectors)

@@ -15,7 +15,7 @@ import numpy as np
 from qgt_core import Array, Graph
 
 if TYPE_CHECKING:
-    from qgt_fast.cones import Cones
+    from qgt_fast.light_cones.cones import Cones
 
 _NEVER_SPLIT = 10  # A state of this many qubits costs less than planning would.
 _PER_AMPLITUDE = 0.15  # Rough nanoseconds for each qubit and pass, and next for one cone.
@@ -110,7 +110,7 @@ def _cones(graph: Graph, depth: int | None) -> "Cones | None":
     width = min((depth - 1) * 2 * len(graph.edges) / graph.n, 200)
     if graph.n**2 * (_PER_NEAR_PAIR + 10 * 2**width) > state_cost:
         return None
-    from qgt_fast import cones
+    from qgt_fast.light_cones import cones
 
     most_cost = state_cost if graph.n <= _COMMON_QUBITS else math.inf
     return cones.find(graph, depth, most_cost, max(24 * amplitudes, _SMALL_MEMORY))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.simd import aligned_empty
+from qgt_fast.native.simd import aligned_empty
 
 _SMALLEST, _LARGEST = 2**20, 2**26
 

@@ -1,13 +1,7 @@
-"""One Ising layer without a state, for a whole batch of graphs and heads in one kernel call.
+"""All correlators of a batch of graphs, for all heads, in one kernel call.
 
-With z = cos 2 theta_0, m = -i sin 2 theta_0, f(x) = cos 2tx + i z sin 2tx and S = X + iY, before
-the last mixer, and with products over the nodes k other than i and j:
-
-    <S_i S_j>  = m^2 prod f(w_ik + w_jk)      <S_i Z_j> = m (z cos + i sin)(2t w_ij) prod f(w_ik)
-    <S_i S_j*> = |m|^2 prod f(w_ik - w_jk)    <Z_i Z_j> = z^2
-
-A vector holds a strip of consecutive j, and k runs only over the neighbours of i and the strip.
-Derivatives by theta_0 and t ride along as dual numbers, so nothing is divided by f.
+A *strip* is a run of consecutive nodes j, one in each lane of a vector. For node i and a strip,
+k runs only over the neighbours of i and of the strip.
 """
 
 import math
@@ -18,9 +12,9 @@ import numpy as np
 
 from qgt_core import Array, Graph
 from qgt_core.runs.resources import require_memory, thread_count
-from qgt_fast.simd import (
+from qgt_fast.closed_form.formula import correlators, phase, weighted_sums, with_node
+from qgt_fast.native.simd import (
     VECTOR_BYTES,
-    Vec,
     cos_sin,
     dual,
     helper,
@@ -30,70 +24,46 @@ from qgt_fast.simd import (
     replace_lane,
     splat,
     store,
-    times,
     total,
 )
-from qgt_fast.threads import spread
+from qgt_fast.native.threads import spread
 
 _SHARED_ABOVE = 64  # Threads share the strips of a graph with more nodes than this.
 _ENTRIES_PER_THREAD = 100_000
 _SPARE = VECTOR_BYTES // 8  # Weights are read a whole vector at a time.
 
-
-@helper
-def _phase(wanted: Any, c: Vec, s: Vec, w: Vec) -> tuple[Vec, Vec]:
-    """cos and sin of 2 t w, with their derivatives by 2t if wanted."""
-    return dual(wanted, c, 0, -(w * s)), dual(wanted, s, 0, w * c)
-
-
-@helper
-def _turn(block: Any, c: Vec, s: Vec) -> Any:
-    """(R block)^T, for the mixer's rotation R about x. Twice gives R block R^T."""
-    xx, xy, xz, yx, yy, yz, zx, zy, zz = block
-    return (
-        *(xx, c * yx - s * zx, s * yx + c * zx),
-        *(xy, c * yy - s * zy, s * yy + c * zy),
-        *(xz, c * yz - s * zz, s * yz + c * zz),
-    )
+# The columns of a task: one graph, or every STRIP_STEP-th strip of it. OFFSET is into the values.
+_NODES, _FIRST_EDGE, _END_EDGE, _OFFSET, _FIRST_STRIP, _STRIP_STEP = range(6)
+# Three (n, n) tables of a graph, each with a vector of padding on the left: cos 2tw, sin 2tw, w.
+_COS, _SIN, _WEIGHT = range(3)
 
 
 @helper
-def _strip(
-    wanted: Any, tables: Array, i: int, first: int, others: Array, count: int, trig: Any
-) -> Any:
-    """The nine correlators of node i with the strip that starts at column ``first``."""
-    z, sine, cos_last, sin_last = trig
-    plane, width, pad = tables[0].size, tables.shape[2], lanes(tables)
-    one = dual(wanted, splat(tables, 1), 0, 0)
-    plus = minus = left = right = (one, one * 0)
-    for index in range(count):
+def _to_strip(slopes: Any, tables: Array, k: int, end: int) -> Any:
+    """The phases of the edges from node k to the strip that ends before node ``end``."""
+    at, size = k * tables.shape[2] + end, tables[0].size
+    return phase(slopes, load(tables, at), load(tables, at + size), load(tables, at + 2 * size))
+
+
+@helper
+def _strip(slopes: Any, tables: Array, i: int, end: int, others: Array, mixers: Any) -> Any:
+    """The nine correlators of node i with a strip. ``others`` lists the k that matter."""
+    pad, one = lanes(tables), dual(slopes, splat(tables, 1), 0, 0)
+    unit = (one, one * 0)
+    products = (unit, unit, unit, unit)
+    for index in range(len(others)):
         k = others[index]
         if k == i:
             continue
-        at, own = k * width + first, k + pad - first
-        cj, sj = _phase(
-            wanted, load(tables, at), load(tables, at + plane), load(tables, at + 2 * plane)
+        own_lane = k + pad - end  # Where j = k, there is no factor.
+        to_i = phase(
+            slopes,
+            replace_lane(splat(tables, tables[_COS, k, i + pad]), own_lane, 1),
+            replace_lane(splat(tables, tables[_SIN, k, i + pad]), own_lane, 0),
+            replace_lane(splat(tables, tables[_WEIGHT, k, i + pad]), own_lane, 0),
         )
-        ci, si = _phase(
-            wanted,
-            replace_lane(splat(tables, tables[0, k, i + pad]), own, 1),
-            replace_lane(splat(tables, tables[1, k, i + pad]), own, 0),
-            replace_lane(splat(tables, tables[2, k, i + pad]), own, 0),
-        )
-        zi, zj = z * si, z * sj
-        cc, ss, sc, cs = ci * cj, si * sj, zi * cj, ci * zj
-        plus, minus = times(plus, (cc - ss, sc + cs)), times(minus, (cc + ss, sc - cs))
-        left, right = times(left, (ci, zi)), times(right, (cj, zj))
-    at = i * width + first
-    c, s = _phase(wanted, load(tables, at), load(tables, at + plane), load(tables, at + 2 * plane))
-    direct, half = (sine * z * c, sine * s), sine * sine * 0.5
-    left, right = times(left, direct), times(right, direct)
-    block = (
-        *(half * (minus[0] - plus[0]), -half * (minus[1] + plus[1]), left[1]),
-        *(half * (minus[1] - plus[1]), half * (minus[0] + plus[0]), -left[0]),
-        *(right[1], -right[0], z * z),
-    )
-    return _turn(_turn(block, cos_last, sin_last), cos_last, sin_last)
+        products = with_node(products, mixers[0], to_i, _to_strip(slopes, tables, k, end))
+    return correlators(products, _to_strip(slopes, tables, i, end), mixers)
 
 
 @helper
@@ -109,38 +79,15 @@ def _near_strip(linked: Array, n: int, low: int, high: int, marked: Array, other
     return count
 
 
-@helper
-def _slopes(block: Any, weights: Array, sums: Array) -> None:
-    """Add the derivatives of sum(weights * block) by the three angles to ``sums``."""
-    pad = lanes(weights)
-    weighted = block[0] * load(weights, 0)
-    for k in range(1, 9):
-        weighted += block[k] * load(weights, k * pad)
-    turned = block[0] * 0
-    for k in range(3):
-        turned += block[3 + k] * load(weights, (6 + k) * pad)
-        turned -= block[6 + k] * load(weights, (3 + k) * pad)
-        turned += block[3 * k + 1] * load(weights, (3 * k + 2) * pad)
-        turned -= block[3 * k + 2] * load(weights, (3 * k + 1) * pad)
-    _, by_theta, by_t = total(weighted)
-    sums[0] += 2 * by_theta
-    sums[1] += 2 * by_t
-    sums[2] += 2 * total(turned)[0]
-
-
 @kernel
 def _layer(
     tasks: Array, edges: Array, weights: Array, angles: Array, data: Array, slopes: Any, work: Any
 ) -> None:
-    """Write values to ``data``, or, given ``slopes``, read cotangents from it.
-
-    A task is (n, first edge, last edge, offset in data, first strip, step between strips).
-    """
+    """Write values to ``data``, or, given ``slopes``, read cotangents from it."""
     space, buffer, phases, neighbours, marked, others, degrees = work
     pad = lanes(data)
     for task in range(len(tasks)):
-        n, start, stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
-        # cos, sin and w, with a vector of padding on the left: strips are cut from the right.
+        n, start, stop = tasks[task, _NODES], tasks[task, _FIRST_EDGE], tasks[task, _END_EDGE]
         tables = space[: 3 * n * (n + pad)].reshape(3, n, n + pad)
         for k in range(3 * n * (n + pad)):
             space[k] = k < n * (n + pad)
@@ -148,7 +95,7 @@ def _layer(
             degrees[i] = 0
         for e in range(start, stop):
             i, j = edges[e, 0], edges[e, 1]
-            tables[2, i, j + pad] = tables[2, j, i + pad] = weights[e]
+            tables[_WEIGHT, i, j + pad] = tables[_WEIGHT, j, i + pad] = weights[e]
             neighbours[i * n + degrees[i]], neighbours[j * n + degrees[j]] = j, i
             degrees[i] += 1
             degrees[j] += 1
@@ -159,26 +106,30 @@ def _layer(
                 store(phases, phases.shape[1] + e, sines)
             for e in range(stop - start):
                 i, j = edges[start + e, 0], edges[start + e, 1]
-                tables[0, i, j + pad] = tables[0, j, i + pad] = phases[0, e]
-                tables[1, i, j + pad] = tables[1, j, i + pad] = phases[1, e]
+                tables[_COS, i, j + pad] = tables[_COS, j, i + pad] = phases[_COS, e]
+                tables[_SIN, i, j + pad] = tables[_SIN, j, i + pad] = phases[_SIN, e]
             z, sine = math.cos(2 * angles[head, 0]), math.sin(2 * angles[head, 0])
-            trig = (
+            mixers = (
                 dual(slopes, splat(data, z), -sine, 0),
                 dual(slopes, splat(data, sine), z, 0),
                 splat(data, math.cos(2 * angles[head, 2])),
                 splat(data, math.sin(2 * angles[head, 2])),
             )
-            origin = tasks[task, 3] + 9 * n * n * head
+            origin = tasks[task, _OFFSET] + 9 * n * n * head
             blocks = data[origin : origin + 9 * n * n].reshape(n, n, 9)
-            for high in range(n - pad * tasks[task, 4], 0, -pad * tasks[task, 5]):
+            # Strips are cut from the right, since only j > i is computed.
+            step = pad * tasks[task, _STRIP_STEP]
+            for high in range(n - pad * tasks[task, _FIRST_STRIP], 0, -step):
                 low = high - pad
-                near = _near_strip(tables[2], n, max(low, 0) + pad, high + pad, marked, others)
+                near = _near_strip(
+                    tables[_WEIGHT], n, max(low, 0) + pad, high + pad, marked, others
+                )
                 for i in range(high - 1):
                     count = near
                     for index in range(degrees[i] if near < n else 0):
                         others[count] = neighbours[i * n + index]
                         count += not marked[others[count]]
-                    block = _strip(slopes, tables, i, high, others, count, trig)
+                    block = _strip(slopes, tables, i, high, others[:count], mixers)
                     if slopes is None:
                         for k in range(9):
                             store(buffer, k * pad, block[k])
@@ -197,7 +148,11 @@ def _layer(
                                     blocks[row, column, k] + blocks[column, row, mirror]
                                 )
                     if slopes is not None:
-                        _slopes(block, buffer, slopes[task, head])
+                        weighted, turned = weighted_sums(block, buffer)
+                        _, by_theta, by_t = total(weighted)
+                        slopes[task, head, 0] += 2 * by_theta
+                        slopes[task, head, 1] += 2 * by_t
+                        slopes[task, head, 2] += 2 * total(turned)[0]
                 if slopes is None:
                     for j in range(max(low, 0), high):
                         for k in range(9):

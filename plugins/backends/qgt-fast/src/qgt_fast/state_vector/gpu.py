@@ -12,7 +12,7 @@ from torch import Tensor
 
 from qgt_core import Array, CapabilityError, TooLargeError
 from qgt_core.runs.resources import format_bytes
-from qgt_fast.register import Register
+from qgt_fast.state_vector.register import Register
 
 _QUBITS_PER_PRODUCT = 5
 

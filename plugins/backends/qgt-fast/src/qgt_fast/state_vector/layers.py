@@ -12,7 +12,7 @@ import numpy as np
 
 from qgt_core import Array
 from qgt_fast.blocks import last_mixer, on_pairs, symmetric
-from qgt_fast.register import Register, State
+from qgt_fast.state_vector.register import Register, State
 
 # Column k is the axis, before the last mixer, that Z measures after k turns. X measures the next.
 _AXES = np.array([[0.0, 0.0, 1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])

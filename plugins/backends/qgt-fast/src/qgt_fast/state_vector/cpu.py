@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast import kernels, readout
-from qgt_fast.buffers import recycled_empty
-from qgt_fast.register import Register
-from qgt_fast.threads import spread
+from qgt_fast.native.buffers import recycled_empty
+from qgt_fast.native.threads import spread
+from qgt_fast.state_vector import kernels, readout
+from qgt_fast.state_vector.register import Register
 
 _FIRST_TILE = 14  # Qubits whose amplitudes fit the second-level cache.
 _LATER_TILE = 8

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from qgt_core import Array, Graph
-from qgt_fast.simd import helper, kernel
+from qgt_fast.native.simd import helper, kernel
 
 _RECORDS_PER_CALL = 256
 _MIX = 0x2545F4914F6CDD1D

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.simd import (
+from qgt_fast.native.simd import (
     cos_sin,
     flip,
     kernel,

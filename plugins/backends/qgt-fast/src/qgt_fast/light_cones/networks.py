@@ -11,7 +11,7 @@ The lanes of a vector hold the operators on the two roots, with S = X + iY: SS, 
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.simd import cos_sin, helper, kernel, load, lowest, ones, splat, store, times
+from qgt_fast.native.simd import cos_sin, helper, kernel, load, lowest, ones, splat, store, times
 
 MAX_WIDTH = 26
 ENTRY = 16

@@ -10,10 +10,10 @@ import numpy as np
 from qgt_core import Array, Graph, Observable
 from qgt_core.gate_evolver import sample_state
 from qgt_core.runs.resources import available_memory, require_memory, thread_count
-from qgt_fast import layers
 from qgt_fast.blocks import IDENTITY
-from qgt_fast.register import Register
-from qgt_fast.threads import drain
+from qgt_fast.native.threads import drain
+from qgt_fast.state_vector import layers
+from qgt_fast.state_vector.register import Register
 
 FEWEST_QUBITS = 7
 """Smaller graphs are padded with idle qubits, to fill the kernels' vectors."""
@@ -46,7 +46,7 @@ class Vectors:
         """Refuse a state that does not fit the device."""
         need = self.memory(n, gradient=gradient)
         if self.device.startswith("cuda"):
-            from qgt_fast.gpu import require_device_memory
+            from qgt_fast.state_vector.gpu import require_device_memory
 
             require_device_memory(self.device, need, what, way_out)
         else:
@@ -54,10 +54,10 @@ class Vectors:
 
     def _register(self, couplings: Array, workers: int) -> Register:
         if self.device == "cpu":
-            from qgt_fast.cpu import CpuRegister
+            from qgt_fast.state_vector.cpu import CpuRegister
 
             return CpuRegister(couplings, self.xy, self.zz, self.dtype, workers)
-        from qgt_fast.gpu import TorchRegister
+        from qgt_fast.state_vector.gpu import TorchRegister
 
         return TorchRegister(couplings, self.xy, self.zz, self.dtype, self.device)
 

@@ -27,6 +27,8 @@ from qgt_core import Array
 from qgt_core.runs.compiling import compiled
 
 VECTOR_BYTES = 64
+LANES = VECTOR_BYTES // 8
+"""The numbers in a vector of double precision."""
 WIDE = 4
 _FLAGS = ("contract", "nsz")
 _INT = ir.IntType(32)
@@ -184,6 +186,30 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(builder.extract_value(values[2], 0), address, align=4)
 
     return types.void(array, offset, vector), emit
+
+
+@intrinsic
+def store_whole(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector, followed by its derivatives if it is dual."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, vector)
+        for k, part in enumerate(cgutils.unpack_tuple(builder, values[2], vector.parts)):
+            builder.store(part, builder.gep(address, [_INT(k)]), align=4)
+
+    return types.void(array, offset, vector), emit
+
+
+@intrinsic
+def load_like(typing: Any, like: Any, array: Any, offset: Any) -> Any:
+    """Read what :func:`store_whole` wrote of a vector of the same kind as ``like``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, like(array, offset), values[1:], like)
+        places = (builder.gep(address, [_INT(k)]) for k in range(like.parts))
+        return _pack(builder, *(builder.load(place, align=4) for place in places))
+
+    return like(like, array, offset), emit
 
 
 @intrinsic

@@ -14,11 +14,12 @@ import numpy as np
 
 from qgt_core import Array, Graph
 from qgt_core.runs.resources import available_memory, thread_count
-from qgt_fast import blocks, networks
-from qgt_fast.neighbourhoods import cut_cones
-from qgt_fast.networks import ENTRY, KINDS, MAX_WIDTH
-from qgt_fast.simd import aligned_empty
-from qgt_fast.threads import drain
+from qgt_fast import blocks
+from qgt_fast.light_cones import networks
+from qgt_fast.light_cones.neighbourhoods import cut_cones
+from qgt_fast.light_cones.networks import ENTRY, KINDS, MAX_WIDTH
+from qgt_fast.native.simd import aligned_empty
+from qgt_fast.native.threads import drain
 
 # Rough times in nanoseconds.
 _PER_PAIR, _PER_FACTOR, _PER_ENTRY, _PER_UNCACHED_ENTRY = 1000, 60, 3, 15

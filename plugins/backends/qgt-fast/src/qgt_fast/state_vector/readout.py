@@ -1,4 +1,4 @@
-"""Kernels that measure a batch of states, laid out as in :mod:`qgt_fast.kernels`.
+"""Kernels that measure a batch of states, laid out as in :mod:`qgt_fast.state_vector.kernels`.
 
 Sums go to ``sums[worker]`` in double precision.
 """
@@ -6,8 +6,7 @@ Sums go to ``sums[worker]`` in double precision.
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.kernels import BLOCK
-from qgt_fast.simd import (
+from qgt_fast.native.simd import (
     Vec,
     flip,
     helper,
@@ -24,6 +23,7 @@ from qgt_fast.simd import (
     total,
     unzip,
 )
+from qgt_fast.state_vector.kernels import BLOCK
 
 _HALF = BLOCK // 2
 _ACT_BLOCK = 1024

@@ -14,8 +14,8 @@ from qgt_core import Array, GraphHamiltonian
 from qgt_core.runs.resources import available_memory, require_memory, thread_count
 from qgt_core.walks import WalkProgram, placement_ranks, placements
 from qgt_fast.chebyshev import check_phase, series
-from qgt_fast.simd import VECTOR_BYTES, aligned_empty, kernel, lanes, load, splat, store
-from qgt_fast.threads import spread
+from qgt_fast.native.simd import VECTOR_BYTES, aligned_empty, kernel, lanes, load, splat, store
+from qgt_fast.native.threads import spread
 
 _WIDTH = 2 * VECTOR_BYTES // 8
 _EPSILON = float(np.finfo(float).eps)

@@ -1,0 +1,1 @@
+"""Which method runs which program, and how their parts are joined."""
