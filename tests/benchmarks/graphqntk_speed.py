@@ -15,7 +15,7 @@ import numpy as np
 
 import qgt_data
 from qgt_graphqntk import GraphNTK, GraphQNTK
-from qgt_graphqntk.features import Encoder
+from qgt_graphqntk.kernel.features import Encoder
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from plain_gntk import PlainKernel, one_hot

@@ -3,7 +3,7 @@ import pytest
 
 from qgt_core import Graph
 from qgt_data import Dataset
-from qgt_graphqntk import batch
+from qgt_graphqntk.kernel import colours
 from support import random_graph
 
 
@@ -44,5 +44,5 @@ def shapes():
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(batch, "MERGED_TILE", 10)
-    monkeypatch.setattr(batch, "PLAIN_TILE", 10)
+    monkeypatch.setattr(colours, "MERGED_TILE", 10)
+    monkeypatch.setattr(colours, "PLAIN_TILE", 10)

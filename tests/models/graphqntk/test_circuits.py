@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import binom, chisquare
 
 from qgt_core import Graph, InputError, TooLargeError, execute, registry
-from qgt_graphqntk import GraphQNTK, amplitude, circuits
+from qgt_graphqntk import GraphQNTK, circuits
+from qgt_graphqntk.quantum import amplitude
 
 GATE_BACKENDS = {
     "numpy": 1e-10,

@@ -102,8 +102,9 @@ def test_reproduce(data, tmp_path):
 
 def test_the_kernel_needs_no_torch_and_help_no_numba():
     code = (
-        "import sys, qgt_graphqntk.cli; assert 'numba' not in sys.modules;"
-        "import qgt_graphqntk.rows; assert not {'torch', 'sklearn'} & sys.modules.keys()"
+        "import sys, qgt_graphqntk.cli.commands; assert 'numba' not in sys.modules;"
+        "import qgt_graphqntk.learning.plugins;"
+        "assert not {'torch', 'sklearn'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

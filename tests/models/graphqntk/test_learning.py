@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
@@ -18,9 +17,6 @@ from qgt_graphqntk import (
     evaluate,
     sparsify,
 )
-from qgt_graphqntk.learning import Learner
-from qgt_graphqntk.search import log_grid
-from qgt_graphqntk.svm import svm_path
 from support import random_graph
 
 QUICK = Search((1, 2), scales=("uniform",), inner_folds=3)
@@ -33,48 +29,13 @@ def points(count, classes, seed=0, width=0.3):
     return np.exp(-width * ((x[:, None] - x) ** 2).sum(axis=2)), y
 
 
-@pytest.mark.parametrize("width", [1.0, 0.3, 0.003])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_path_reaches_libsvms_optimum(width, seed):
-    gram, y = points(120, 2, seed, width)
-    twice = np.arange(140) % 120  # Duplicates, some with the other label, make it singular.
-    gram, signs = gram[np.ix_(twice, twice)], np.append(2.0 * y - 1, np.ones(20))
-    strengths = np.array(log_grid(7))
-    path, _, converged = svm_path(gram, signs, strengths)
-    assert converged.all()
-    for weights, strength in zip(path, strengths, strict=True):
-        peer, best = SVC(kernel="precomputed", C=strength).fit(gram, signs), np.zeros(140)
-        best[peer.support_] = peer.dual_coef_[0]
-        ours, theirs = (signs @ w - w @ gram @ w / 2 for w in (weights, best))
-        assert ours > theirs * (1 - 1e-5)
-        assert abs(weights.sum()) < 1e-8 * strength
-        assert np.all((signs * weights >= 0) & (signs * weights <= strength))
-
-
-def predictions(learner, gram, y, strength):
-    found = learner.solve(gram[:100, :100], y[:100], np.array([strength]))
-    return learner.predict(gram[100:, :100], gram.diagonal()[:100], found.weights, found.biases)[0]
-
-
-def test_three_classes_vote_as_in_libsvm():
-    gram, y = points(200, 3)
-    peer = SVC(kernel="precomputed", C=3).fit(gram[:100, :100], y[:100])
-    np.testing.assert_array_equal(
-        predictions(Learner(3), gram, y, 3), peer.predict(gram[100:, :100])
-    )
-
-
 def test_equation_23():
     gram, y = points(200, 2, width=2)
     signs = gram[100:, :100] @ np.linalg.solve(gram[:100, :100], 2.0 * y[:100] - 1)
-    np.testing.assert_array_equal(predictions(Learner(2, "inverse"), gram, y, 1), signs > 0)
-
-
-def test_ridge_matches_scikit_learn():
-    rng = np.random.default_rng(0)
-    x, y = rng.normal(1, size=(200, 20)), rng.normal(5, size=(200, 2))
-    expected = Ridge(alpha=0.1).fit(x[:100], y[:100]).predict(x[100:])
-    np.testing.assert_allclose(predictions(Learner(0, "ridge"), x @ x.T, y, 10), expected)
+    search = Search(predictor="inverse", by_accuracy=True).of_targets(
+        y[:100], "classification", 100
+    )
+    np.testing.assert_array_equal(search.fit(gram[:100, :100]).predict(gram[100:, :100]), signs > 0)
 
 
 @pytest.mark.parametrize("mask", ["random", "nearest"])
@@ -153,7 +114,7 @@ def test_the_regressor_keeps_shapes_and_units(shapes):
 
 def test_a_sample_chooses_and_all_graphs_are_fitted(shapes):
     model = KernelModel.train(shapes, [graph.n for graph in shapes], "regression", QUICK, sample=15)
-    assert len(model.support.batch) == 36
+    assert len(model.support.union) == 36
     np.testing.assert_allclose(model.predict(shapes), [graph.n for graph in shapes], atol=1)
 
 

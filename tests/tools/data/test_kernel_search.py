@@ -72,7 +72,7 @@ def test_each_task_is_an_svm_on_its_labelled_graphs():
         peer.fit(gram[np.ix_(known, known)], tasks[known, task])
         expected = peer.decision_function(gram[100:, known])
         np.testing.assert_allclose(ours.scores(gram[100:, :100])[:, task], expected, atol=5e-3)
-    chances = ours.predict_proba(gram[100:, :100])
+    chances = ours.probabilities(gram[100:, :100])
     np.testing.assert_array_equal(ours.predict(gram[100:, :100]), chances > 0.5)
 
 
@@ -98,7 +98,7 @@ def test_the_sigmoid_minimises_platts_loss(count, share, gap):
 def test_probabilities_are_calibrated_under_imbalance(shares, predictor):
     gram, y = points(1000, len(shares), width=0.1, shares=shares)
     ours = machine(gram, y, train=300, predictor=predictor)
-    chances, rare = ours.predict_proba(gram[300:, :300]), y[300:] == len(shares) - 1
+    chances, rare = ours.probabilities(gram[300:, :300]), y[300:] == len(shares) - 1
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     np.testing.assert_allclose(chances.mean(axis=0), shares, atol=0.05)
     assert roc_auc_score(rare, chances[:, -1]) > 0.85
@@ -140,6 +140,6 @@ def test_the_learner_picks_the_kernel_that_knows_something(sample):
     np.testing.assert_allclose(learner.predict(graphs), sizes, atol=1e-3)
     names = np.where(sizes > 20, "large", "small")
     learner = KernelLearner(kernels, "classification", sample=sample).fit(graphs, names)
-    assert np.mean(learner.classes_[learner.predict_proba(graphs).argmax(axis=1)] == names) > 0.9
+    assert np.mean(learner.classes_[learner.probabilities(graphs).argmax(axis=1)] == names) > 0.9
     with pytest.raises(PluginError, match="finite"):
         KernelLearner(Size(np.nan), "regression").fit(graphs, sizes)

@@ -2,9 +2,9 @@ from .estimators import GraphKernelClassifier as GraphKernelClassifier
 from .estimators import GraphKernelRegressor as GraphKernelRegressor
 from .estimators import GraphNTK as GraphNTK
 from .estimators import GraphQNTK as GraphQNTK
-from .evaluation import evaluate as evaluate
-from .learning import condition as condition
-from .learning import sparsify as sparsify
-from .model import KernelModel as KernelModel
-from .search import Search as Search
+from .learning.evaluation import evaluate as evaluate
+from .learning.masks import condition as condition
+from .learning.masks import sparsify as sparsify
+from .learning.model import KernelModel as KernelModel
+from .learning.search import Search as Search
 from .settings import Quantum as Quantum

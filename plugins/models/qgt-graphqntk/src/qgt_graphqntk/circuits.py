@@ -24,7 +24,7 @@ from qgt_graphqntk.settings import AGGREGATIONS, Quantum, check_choice
 MAX_GATES = 1_000_000
 
 
-class Circuit(NamedTuple):
+class ProbabilityCircuit(NamedTuple):
     """A program, and the qubits whose chance of all reading 0 is its answer."""
 
     program: Program
@@ -49,7 +49,7 @@ def _having(qubits: range, number: int) -> dict[int, int]:
     return {q: number >> k & 1 for k, q in enumerate(reversed(qubits))}
 
 
-def inner_product(x: ArrayLike, other: ArrayLike) -> Circuit:
+def inner_product(x: ArrayLike, other: ArrayLike) -> ProbabilityCircuit:
     """Its answer is (1 + <x, other>) / 2, for vectors no longer than 1.
 
     A shorter vector is completed to unit length along an axis of its own.
@@ -62,15 +62,15 @@ def inner_product(x: ArrayLike, other: ArrayLike) -> Circuit:
         vectors = np.hstack([vectors, np.diag(np.sqrt(np.maximum(missing, 0)))])
     data = range(1, 1 + register_size(vectors.shape[1]))
     loads = [g for flag in (0, 1) for g in controlled(prepare(vectors[flag], data), {0: flag})]
-    return Circuit(Program(data.stop, [Gate("h", (0,)), *loads, Gate("h", (0,))]), (0,))
+    return ProbabilityCircuit(Program(data.stop, [Gate("h", (0,)), *loads, Gate("h", (0,))]), (0,))
 
 
 def aggregation(
     p: ArrayLike, weights: ArrayLike, other_weights: ArrayLike, kind: str = "roots"
-) -> Circuit:
+) -> ProbabilityCircuit:
     """A mean of the probabilities ``p[v, v']`` under each graph's non-negative weights.
 
-    Rows of A + I give eq. 19, and ones give the readout. The answer of "roots" is the squared
+    PaddedCsr of A + I give eq. 19, and ones give the readout. The answer of "roots" is the squared
     mean of sqrt(p), as in the paper; that of "exact" is the mean of p.
     """
     check_choice("kind", kind, AGGREGATIONS)
@@ -89,8 +89,8 @@ def aggregation(
         for v, w in np.argwhere(np.outer(left, right) * (p < 1)).tolist()
     ]
     if kind == "exact":
-        return Circuit(Program(second.stop, spread + loads), (0,))
-    return Circuit(
+        return ProbabilityCircuit(Program(second.stop, spread + loads), (0,))
+    return ProbabilityCircuit(
         Program(second.stop, spread + loads + inverse(spread)), tuple(range(second.stop))
     )
 
@@ -100,7 +100,7 @@ def _reflection(qubits: tuple[int, ...], control: int) -> list[Gate]:
     return [Gate("z", (control,), controls=dict.fromkeys(qubits, 0))]
 
 
-def amplitude_estimation(circuit: Circuit, bits: int) -> tuple[Program, Probabilities]:
+def amplitude_estimation(circuit: ProbabilityCircuit, bits: int) -> tuple[Program, Probabilities]:
     """Phase estimation of the Grover operator. Outcome y estimates sin(pi y / 2^bits)^2."""
     Quantum(bits=bits)
     gates = [step for step in circuit.program.steps if isinstance(step, Gate)]
@@ -131,7 +131,12 @@ def cumulative(outcomes: Array) -> tuple[Array, Array]:
 
 
 def estimate(
-    circuit: Circuit, bits: int, runs: int = 15, *, backend: Backend = None, seed: int = 0
+    circuit: ProbabilityCircuit,
+    bits: int,
+    runs: int = 15,
+    *,
+    backend: Backend = None,
+    seed: int = 0,
 ) -> float:
     """The median of ``runs`` shots of amplitude estimation. This is what hardware would do."""
     Quantum(bits=bits, runs=runs)

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from qgt_core import Aggregator, Array, Backend, Graph, Kernel
-from qgt_graphqntk.batch import Batch
-from qgt_graphqntk.costs import quantum_costs
-from qgt_graphqntk.features import Encoder, graph_list
 from qgt_graphqntk.gram import Prepared, require_result
-from qgt_graphqntk.model import KernelModel
-from qgt_graphqntk.search import Search
+from qgt_graphqntk.kernel.features import Encoder, graph_list
+from qgt_graphqntk.kernel.union import GraphUnion
+from qgt_graphqntk.learning.model import KernelModel
+from qgt_graphqntk.learning.search import Search
+from qgt_graphqntk.quantum.costs import quantum_costs
 from qgt_graphqntk.settings import Quantum, Settings, check_choice
 
 
@@ -31,9 +30,10 @@ class GraphNTK(Kernel, TransformerMixin, BaseEstimator):
         attention: None, "diagonal" (eq. 13), "diagonal-eq14", "matrix" (eq. 12) or "released"
             (the authors' program). It follows every block but the last.
         normalize: Divide by the roots of the two graphs' own values. Finite at any depth.
-        features: "labels", "degrees", "attributes", or "standardized" attributes. "auto" takes
-            attributes if there are any, else labels if they differ, else degrees.
-        aggregator: An Aggregator or its name, in place of ``scale``.
+        features: "categories" (labels with the chemistry of atoms and bonds), "labels" alone as in
+            the paper, "degrees", "attributes", or "standardized" attributes. "auto" takes the
+            first that the graphs have of attributes, categories, labels and degrees.
+        aggregator: An Aggregator, or its name with any options, in place of ``scale``.
 
     Attributes:
         log_diagonal_: The logarithm of each training graph's raw kernel with itself.
@@ -96,6 +96,8 @@ class GraphQNTK(GraphNTK):
         backend: None emulates the circuits. A gate simulator runs them, for tiny graphs.
     """
 
+    quantum = True
+
     def __init__(
         self,
         blocks: int = 3,
@@ -126,7 +128,7 @@ class GraphQNTK(GraphNTK):
         """The estimates, oracle queries and qubits that the Gram matrix of ``graphs`` needs."""
         graphs, settings = graph_list(graphs), self._settings()
         inputs = Encoder.fit(self.features, graphs)(graphs)
-        return quantum_costs(Batch.of(graphs, inputs, settings), settings)
+        return quantum_costs(GraphUnion.of(graphs, inputs, settings), settings)
 
 
 class _Predictor(BaseEstimator):
@@ -146,13 +148,18 @@ class _Predictor(BaseEstimator):
 
 
 class GraphKernelClassifier(ClassifierMixin, _Predictor):
-    """Graph classification with a tangent kernel. ``X`` is a list of graphs."""
+    """Graph classification: one column of classes, or several of 0, 1 and NaN for empty."""
 
     task = "classification"
 
     @property
     def classes_(self) -> Array:
-        return np.asarray(self.model_.labels)
+        return self.model_.machine.outputs.labels
+
+    def predict_proba(self, graphs: Sequence[Graph]) -> Array:
+        """A column for each of ``classes_``; or, for each 0/1 target, the chance of 1."""
+        check_is_fitted(self)
+        return self.model_.probabilities(graphs)
 
 
 class GraphKernelRegressor(RegressorMixin, _Predictor):

@@ -1,7 +1,7 @@
 """Kernel matrices of any size, assembled from tiles."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,29 +10,69 @@ import numpy as np
 
 from qgt_core import Array, Graph, InputError, Progress, QgtWarning
 from qgt_core.cache import Arrays, content_key, current_cache
-from qgt_core.executors import resumable_map
+from qgt_core.executors import (
+    Executor,
+    InProcess,
+    Item,
+    Value,
+    current_executor,
+    resumable_map,
+    thread_map,
+)
 from qgt_core.runs.compiling import compiled
-from qgt_core.runs.resources import require_memory
-from qgt_graphqntk.batch import Batch, cut_into_tiles
-from qgt_graphqntk.features import Encoder
-from qgt_graphqntk.jobs import executor
-from qgt_graphqntk.recursion import Tile, averaging_for, compare, prepare
+from qgt_core.runs.resources import require_memory, thread_count
+from qgt_graphqntk.kernel.colours import cut_into_tiles
+from qgt_graphqntk.kernel.features import Encoder
+from qgt_graphqntk.kernel.recursion import Tile, compare, prepare
+from qgt_graphqntk.kernel.sums import PlainSum
+from qgt_graphqntk.kernel.union import GraphUnion
 from qgt_graphqntk.settings import Settings
 
-# A job compares two bands of tiles: long enough to be worth sending or storing, and no longer.
+# A piece of work compares two bands, which are runs of tiles. It is
+# long enough to be worth sending or storing, and no longer.
 _BAND_TILES = 8
 _BAND_GRAPHS = 1024
 _LARGEST_LOG = 700.0
 
 
-def _prepare_band(settings: Settings, batches: list[Batch]) -> list[Tile]:
-    rule = averaging_for(settings)
-    return [prepare(batch, settings, rule) for batch in batches]
+class _Threads(Executor):
+    """The compiled loops release the GIL, so threads are enough."""
+
+    @property
+    def workers(self) -> int:
+        return thread_count()
+
+    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+        return thread_map(function, items)
+
+
+def executor() -> Executor:
+    """Where tiles and folds run: on the active cluster, or else on this process's threads."""
+    active = current_executor()
+    return _Threads() if isinstance(active, InProcess) else active
+
+
+def _sum_for(settings: Settings) -> PlainSum:
+    """A fresh instance of the sum that ``settings`` asks for."""
+    if (quantum := settings.quantum) is None:
+        return PlainSum()
+    from qgt_graphqntk.quantum import emulation, on_backend, roots
+
+    if quantum.backend is not None:
+        return on_backend.BackendSum(quantum)
+    if quantum.bits is not None:
+        return emulation.EmulatedSum(quantum)
+    return roots.RootSum() if quantum.aggregation == "roots" else PlainSum()
+
+
+def _prepare_band(settings: Settings, unions: list[GraphUnion]) -> list[Tile]:
+    rule = _sum_for(settings)
+    return [prepare(union, settings, rule) for union in unions]
 
 
 def _compare_bands(settings: Settings, bands: tuple[list[Tile], list[Tile] | None]) -> Arrays:
     """The kernel between two bands, or of the first with itself."""
-    rule, (first, second) = averaging_for(settings), bands
+    rule, (first, second) = _sum_for(settings), bands
     blocks: list[list[Array]] = []
     for i, tile in enumerate(first):
         row = [] if second else [*(blocks[j][i].swapaxes(1, 2) for j in range(i)), tile.gram]
@@ -80,30 +120,30 @@ class Prepared:
     """
 
     settings: Settings
-    batch: Batch
+    union: GraphUnion
     members: list[Array]
     bands: list[list[Tile]]
     log_diagonal: Array
 
     @classmethod
-    def of(cls, batch: Batch, settings: Settings) -> "Prepared":
-        settings = settings.resolved(vectors=batch.inputs.ndim > 1)
-        groups = _bands(cut_into_tiles(batch, settings))
-        items = [[batch.take(tile) for tile in group] for group in groups]
+    def of(cls, union: GraphUnion, settings: Settings) -> "Prepared":
+        settings = settings.resolved(vectors=union.has_vectors)
+        groups = _bands(cut_into_tiles(union, settings))
+        items = [[union.take(tile) for tile in group] for group in groups]
         bands = list(executor().map(partial(_prepare_band, settings), items))
         members = [np.concatenate(group) for group in groups]
-        logs = np.empty((len(settings.blocks), len(batch)))
+        logs = np.empty((len(settings.blocks), len(union)))
         logs[:, np.concatenate(members)] = np.hstack([t.log_diagonal for b in bands for t in b])
-        return cls(settings, batch, members, bands, logs)
+        return cls(settings, union, members, bands, logs)
 
     @classmethod
     def from_graphs(
         cls, graphs: Sequence[Graph], encoder: Encoder, settings: Settings
     ) -> "Prepared":
-        return cls.of(Batch.of(graphs, encoder(graphs), settings), settings)
+        return cls.of(GraphUnion.of(graphs, encoder(graphs), settings), settings)
 
     def _identity(self) -> list[Any]:
-        return [self.settings.identity(), self.batch.identity(), self.members]
+        return [self.settings.identity(), self.union.identity(), self.members]
 
     def kernel(self, other: "Prepared | None" = None, *, normalize: bool = True) -> Array:
         """Values (depths, these graphs, those of ``other``), or the Gram matrices."""
@@ -119,7 +159,7 @@ class Prepared:
         ]
         items = [(self.bands[i], columns.bands[j] if other or i != j else None) for i, j in pairs]
         keys: list[str | None] = [None] * len(pairs)
-        if current_cache().folder is not None:
+        if current_cache().folder is not None and self.settings.identity() is not None:
             whole = content_key(self._identity(), other and other._identity())
             keys = [f"{whole}-{i}-{j}" for i, j in pairs]
         work = partial(_compare_bands, self.settings)

@@ -1,6 +1,5 @@
 """Everything that defines a kernel, checked once."""
 
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,13 +11,15 @@ from qgt_core.cache import source_hash
 
 SCALES = ("uniform", "degree", "weighted")
 ATTENTIONS = ("diagonal", "diagonal-eq14", "matrix", "released")
-FEATURES = ("auto", "labels", "degrees", "attributes", "standardized")
+FEATURES = ("auto", "categories", "labels", "degrees", "attributes", "standardized")
 AGGREGATIONS = ("roots", "exact")
 PREDICTORS = ("svm", "ridge", "inverse")
 MASKS = ("nearest", "random")
 CONDITIONERS = ("gershgorin", "released", "psd")
 SCALINGS = ("normalized", "raw", "raw-by-smallest")
 PROTOCOLS = ("nested", "authors")
+
+RUN_KIND = "qntk"
 
 MAX_LAYERS = 10_000
 MAX_BITS = 16
@@ -100,12 +101,12 @@ class Settings:
         kind = "exact" if vectors else "roots"
         return replace(self, quantum=replace(self.quantum, aggregation=kind))
 
-    def identity(self) -> str:
-        """Text that stands for the settings in the cache, beside the identity of the batch."""
+    def identity(self) -> str | None:
+        """Text that stands for the settings in the cache. An aggregator counts by its matrices."""
         if self.quantum is not None and self.quantum.backend is not None:
-            return uuid.uuid4().hex  # A backend's options are its own, so its results never match.
-        attention = self.attention if self.depth > 1 else None
-        return f"{replace(self, attention=attention, aggregator=None)!r} {source_hash(Settings)}"
+            return None  # Running the circuits is the point, so such results are not kept.
+        attention, source = self.attention if self.depth > 1 else None, source_hash(Settings)
+        return source and f"{replace(self, attention=attention, aggregator=None)!r} {source}"
 
     @property
     def depth(self) -> int:

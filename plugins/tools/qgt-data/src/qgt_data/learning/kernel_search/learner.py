@@ -65,7 +65,7 @@ class KernelLearner:
         self.kernel, self.choice = self.kernels[best], choices[best]
         if len(some) < count or best < len(choices) - 1:
             gram, self._unit = _unit_gram(self.kernel, list(graphs))
-        if len(some) < count:
+        if len(some) < count and self.choice.calibration is not None:
             self.choice = search.recalibrated(gram, self.choice)
         self.machine = search.fit(gram, self.choice)
         return self
@@ -87,6 +87,8 @@ class KernelLearner:
         """Predictions in the labels, units and shape of ``y``."""
         return self._each_part(self.machine.predict, graphs)
 
-    def predict_proba(self, graphs: Sequence[Graph]) -> Array:
+    def probabilities(self, graphs: Sequence[Graph]) -> Array:
         """(graphs, classes); for several 0/1 tasks, (graphs, tasks) chances of a 1."""
-        return self._each_part(self.machine.predict_proba, graphs)
+        return self._each_part(self.machine.probabilities, graphs)
+
+    predict_proba = probabilities

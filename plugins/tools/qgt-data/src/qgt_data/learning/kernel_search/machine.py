@@ -73,6 +73,12 @@ class Outputs:
     def one_class_column(self) -> bool:
         return self.classifies and not self.shape
 
+    def as_given(self, codes: Array) -> Array:
+        """Class numbers as labels; a table in the shape of the targets."""
+        if self.one_class_column:
+            return self.labels[codes]
+        return codes.reshape(len(codes), *self.shape)
+
     def _sides(self) -> tuple[Array, Array]:
         """For each pair of classes, one-hot rows of the first and of the second."""
         first, second = np.eye(len(self.labels))[np.array(np.triu_indices(len(self.labels), 1))]
@@ -138,27 +144,23 @@ class KernelMachine:
         """f(x) for each graph and output."""
         return rows @ self.weights + self.biases
 
+    def decide(self, scores: Array) -> tuple[Array, Array | None]:
+        """Class numbers, 0/1 or values for some scores, and their probabilities if it has any."""
+        if self.calibration is None:
+            return self.outputs.vote(scores), None
+        chances = self.outputs.probabilities(scores * self.calibration[0] + self.calibration[1])
+        codes = chances.argmax(axis=1) if self.outputs.one_class_column else (chances > 0.5) * 1.0
+        return codes, chances
+
     def predict(self, rows: Array) -> Array:
         """The likeliest classes as they were given, or values in the targets' shape and units."""
-        return self.answers(self.scores(rows))[0]
+        return self.outputs.as_given(self.decide(self.scores(rows))[0])
 
-    def predict_proba(self, rows: Array) -> Array:
+    def probabilities(self, rows: Array) -> Array:
         """(graphs, classes) in the order of the labels; for 0/1 tasks, each one's chance of 1."""
-        if (chances := self.answers(self.scores(rows))[1]) is None:
-            raise CapabilityError("This model holds no probabilities. Train a classifier anew.")
+        if (chances := self.decide(self.scores(rows))[1]) is None:
+            raise CapabilityError("This model gives no probabilities.")
         return chances
-
-    def answers(self, scores: Array) -> tuple[Array, Array | None]:
-        """The predictions for some scores, and their probabilities where there are any."""
-        outputs, chances = self.outputs, None
-        if self.calibration is None:
-            codes = outputs.vote(scores)
-        else:
-            chances = outputs.probabilities(scores * self.calibration[0] + self.calibration[1])
-            codes = chances.argmax(axis=1) if outputs.one_class_column else (chances > 0.5) * 1.0
-        if outputs.one_class_column:
-            return outputs.labels[codes], chances
-        return codes.reshape(len(codes), *outputs.shape), chances
 
     def arrays(self) -> dict[str, Any]:
         """Everything but the predictor's name, for an npz file."""

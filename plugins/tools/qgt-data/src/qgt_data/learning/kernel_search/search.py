@@ -46,11 +46,17 @@ class MatrixFilter:
 
 
 class Choice(NamedTuple):
-    """The best C for a kernel, its merit (more is better) and the sigmoids of its outputs."""
+    """The best C for a kernel, and its merit, of which more is better.
+
+    Attributes:
+        calibration: For classes, the sigmoid of each output.
+        errors: For regression, the (graphs, targets) errors on held-out graphs.
+    """
 
     strength: float
     merit: float
-    calibration: Array | None
+    calibration: Array | None = None
+    errors: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -162,31 +168,42 @@ class KernelSearch:
                 sigmoids[:, :, output], losses[:, output] = fitted
         return sigmoids, 1 - losses.mean(axis=1)
 
-    @property
-    def _calibrates(self) -> bool:
-        return self.outputs.classifies and not self.by_accuracy
+    def _best(
+        self, gram: Array, folds: list[tuple[Array, Array]], only: float, each: Mapper
+    ) -> Choice:
+        """The best of all C; or, where ``only`` is finite, what the folds say of that one."""
+        parts = list(each(partial(self._fold_scores, gram, only), folds))
+        strengths = self.strengths if only == np.inf else np.array([only])
+        parts = [scores[-len(strengths) :] for scores in parts]
+        if self.outputs.classifies and not self.by_accuracy:
+            sigmoids, merits = self._calibrate(folds, parts)
+            best = first_best(merits)
+            return Choice(float(strengths[best]), float(merits[best]), sigmoids[best])
+        tested = [
+            (scores, self.codes[test]) for scores, (_, test) in zip(parts, folds, strict=True)
+        ]
+        merits = np.mean([self.merits(*pair) for pair in tested], axis=0)
+        best, errors = first_best(merits), None
+        if not self.outputs.classifies:
+            errors = np.concatenate([scores[best] - truth for scores, truth in tested])
+        return Choice(float(strengths[best]), float(merits[best]), None, errors)
 
     def choose(self, gram: Array, each: Mapper = map) -> Choice:
         """Cross-validate every C. ``each`` maps over the folds, as ``thread_map`` does."""
-        folds = self._folds()
-        parts = list(each(partial(self._fold_scores, gram, np.inf), folds))
-        if self._calibrates:
-            sigmoids, merits = self._calibrate(folds, parts)
-        else:
-            tested = zip(parts, folds, strict=True)
-            merits = np.mean([self.merits(s, self.codes[test]) for s, (_, test) in tested], axis=0)
-        best = first_best(merits)
-        calibration = sigmoids[best] if self._calibrates else None
-        return Choice(float(self.strengths[best]), float(merits[best]), calibration)
+        return self._best(gram, self._folds(), np.inf, each)
 
     def recalibrated(self, gram: Array, choice: Choice, each: Mapper = map) -> Choice:
-        """A choice that was made on a sample, with its sigmoids fitted again for all graphs."""
-        if not self._calibrates:
-            return choice
+        """A choice that was made on a sample, with its sigmoids or errors taken from all graphs."""
         folds = self._folds()
         folds = folds[: -(-_ENOUGH_HELD_OUT // len(folds[0][1]))]
-        parts = [s[-1:] for s in each(partial(self._fold_scores, gram, choice.strength), folds)]
-        return choice._replace(calibration=self._calibrate(folds, parts)[0][0])
+        return self._best(gram, folds, choice.strength, each)._replace(merit=choice.merit)
+
+    def choose_on_sample(self, gram: Array, most: int | None) -> Choice:
+        """:meth:`choose` on at most ``most`` graphs, with probabilities that suit all of them."""
+        if len(some := self.sample(most)) == len(gram):
+            return self.choose(gram)
+        choice = self.subset(some).choose(submatrix(gram, some, some))
+        return choice if choice.calibration is None else self.recalibrated(gram, choice)
 
     def fit(self, gram: Array, choice: Choice | None = None) -> KernelMachine:
         """Fit all graphs with the chosen C. With no choice given, one is made first."""

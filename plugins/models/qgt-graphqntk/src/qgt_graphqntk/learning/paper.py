@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import qgt_data
 from qgt_core import InputError, Progress
-from qgt_graphqntk.evaluation import evaluate_protocols
-from qgt_graphqntk.search import Search, log_grid
+from qgt_data.learning.kernel_search import log_grid
+from qgt_graphqntk.learning.evaluation import evaluate_protocols
+from qgt_graphqntk.learning.search import Search
 from qgt_graphqntk.settings import Quantum, check_choice
 
 ROWS = ("GNTK", "AttentionGNTK", "GraphQNTK")
@@ -53,7 +54,7 @@ def _source(folder: Path, name: str) -> Path:
 
 def _search(column: Column, row: str, quick: bool, seed: int) -> Search:
     search = replace(column.quick if quick else _FULL, seed=seed)
-    if column.path.startswith("tu/"):
+    if column.path.startswith("tu/"):  # The GIN files hold nothing but labels.
         search = replace(search, features="standardized")
     if row == "GNTK":
         return search

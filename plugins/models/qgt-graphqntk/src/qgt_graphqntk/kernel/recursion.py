@@ -13,20 +13,13 @@ from scipy.sparse import csr_array
 
 from qgt_core import Array
 from qgt_core.runs.resources import require_memory
-from qgt_graphqntk.averaging import Averaging, Roots, Step, finite, fold, with_values
-from qgt_graphqntk.batch import Batch, Classes
-from qgt_graphqntk.features import comparable
-from qgt_graphqntk.lanes import LANES
-from qgt_graphqntk.measuring import Emulated
-from qgt_graphqntk.on_backend import OnBackend
-from qgt_graphqntk.panels import (
-    blend,
-    doubled_layers,
-    entries,
-    padded,
-    relu_layers,
-    to_dense,
-)
+from qgt_graphqntk.kernel.colours import Colours, input_colours
+from qgt_graphqntk.kernel.features import agreement
+from qgt_graphqntk.kernel.native.loops import blend, doubled_layers, relu_layers
+from qgt_graphqntk.kernel.native.strips import entries, fill_strips, padded, to_dense
+from qgt_graphqntk.kernel.native.vectors import WIDTH
+from qgt_graphqntk.kernel.sums import PlainSum, SumSide, absorb_scales, finite, with_values
+from qgt_graphqntk.kernel.union import GraphUnion
 from qgt_graphqntk.settings import Settings
 
 _HALF_LOG_2 = np.log(2) / 2
@@ -35,14 +28,14 @@ _BYTES_PER_PAIR = 8 * 12
 
 
 @dataclass
-class Level:
+class BlockPlan:
     """One tile's side of a block. Fields are filled in the order of their use.
 
     Attributes:
-        sums: For each matrix that is summed, the plan of :class:`Averaging`.
-        factors: For the ReLU layers of S and T; ``y_factors`` for those of Y.
+        sums: For each matrix that is summed, the plan of :colour:`PlainSum`.
+        factors: TO_CORRELATION, TO_TANGENT and GAIN of each colour; ``y_factors`` serve Y.
         readout: The plan of the sum over each graph, if some depth needs it.
-        shares: The factors with which attention adds S or Y to T.
+        shares: KEEP and TAKE of each colour, with which attention adds S or Y to T.
     """
 
     sums: dict[str, Any] = field(default_factory=dict)
@@ -57,45 +50,35 @@ class Tile:
     """Graphs that are ready to be compared.
 
     Attributes:
-        inputs: The label or vector of each class before the first block.
+        inputs: The label or vector of each colour before the first block.
         weights: For each level read, the (depths, graphs) factors that normalise its readout.
         log_diagonal: (depths, graphs) logarithms of each graph's raw kernel with itself.
-        gram: The normalised kernel of these graphs; ``clamped`` is as in :class:`Averaging`.
+        gram: The normalised kernel of these graphs; ``clamped`` is as in :colour:`PlainSum`.
     """
 
     inputs: Array
-    levels: list[Level]
+    levels: list[BlockPlan]
     weights: dict[int, Array]
     log_diagonal: Array
     gram: Array
     clamped: bool
 
 
-def averaging_for(settings: Settings) -> Averaging:
-    """A fresh instance of the sum that ``settings`` asks for."""
-    quantum = settings.quantum
-    if quantum is not None and settings.measures:
-        return Emulated(quantum) if quantum.backend is None else OnBackend(quantum)
-    return Roots() if quantum is not None and quantum.aggregation == "roots" else Averaging()
-
-
 class _Pair:
     """The matrices of two tiles, and the steps that advance them."""
 
-    def __init__(self, rows: Array, columns: Array, settings: Settings, rule: Averaging) -> None:
+    def __init__(self, rows: Array, columns: Array, settings: Settings, rule: PlainSum) -> None:
         self.settings, self.rule, self.level = settings, rule, 0
-        start = rule.space.panels(("S", 0), len(rows), len(columns))
-        if rows.ndim == 1:
-            rows, columns = comparable(rows, columns)
-            lanes = padded(columns, columns[0]).reshape(-1, 1, LANES)
-            start[:, : len(rows)] = rows[:, None] == lanes
+        start = rule.space.strips(("S", 0), len(rows), len(columns))
+        if rows.dtype.kind == "f":  # Vectors are many, so their products go straight into place.
+            by_strip = padded(columns.T).reshape(columns.shape[1], -1, WIDTH).swapaxes(0, 1)
+            np.matmul(rows, by_strip, out=start[:, : len(rows)])
+            start[:, len(rows) :] = 0
         else:
-            lanes = padded(columns.T).reshape(columns.shape[1], -1, LANES).transpose(1, 0, 2)
-            np.matmul(rows, lanes, out=start[:, : len(rows)])
-        start[:, len(rows) :] = 0
+            fill_strips(start, agreement(rows, columns))
         self.matrices = dict.fromkeys("STY", start)
 
-    def aggregate(self, rows: Level, columns: Level) -> None:
+    def aggregate(self, rows: BlockPlan, columns: BlockPlan) -> None:
         self.level += 1
         summed = {
             name: self.rule.apply(plan, self.matrices[name], columns.sums[name], (name, self.level))
@@ -107,21 +90,21 @@ class _Pair:
         """A matrix and where its next value goes: in the first block all start as S."""
         source = self.matrices[name]
         if source is self.matrices["S"]:
-            shape = source.shape[1], len(source) * LANES
-            self.matrices[name] = self.rule.space.panels((name, self.level % 2), *shape)
+            shape = source.shape[1], len(source) * WIDTH
+            self.matrices[name] = self.rule.space.strips((name, self.level % 2), *shape)
         return source, self.matrices[name]
 
-    def activate(self, rows: Level, columns: Level) -> None:
+    def activate(self, rows: BlockPlan, columns: BlockPlan) -> None:
         layers = int(self.settings.mlp_layers)
         if rows.y_factors is not None:
             doubled_layers(*self._own("Y"), rows.y_factors, columns.y_factors, layers)
         relu_layers(self.matrices["S"], *self._own("T"), rows.factors, columns.factors, layers)
 
-    def read(self, rows: Level, columns: Level) -> Array:
+    def read(self, rows: BlockPlan, columns: BlockPlan) -> Array:
         sums = self.rule.apply(rows.readout, self.matrices["T"], columns.readout, ("K", self.level))
         return to_dense(sums).T
 
-    def attend(self, rows: Level, columns: Level) -> None:
+    def attend(self, rows: BlockPlan, columns: BlockPlan) -> None:
         source = self.matrices["Y" if self.settings.attention == "released" else "S"]
         blend(self.matrices["T"], source, rows.shares, columns.shares)
 
@@ -130,7 +113,7 @@ def _outer(rows: Array, columns: Array) -> Array:
     return rows[:, :, None] * columns[:, None]
 
 
-def compare(first: Tile, second: Tile, settings: Settings, rule: Averaging) -> Array:
+def compare(first: Tile, second: Tile, settings: Settings, rule: PlainSum) -> Array:
     """The normalised kernel, of shape (depths, graphs of first, graphs of second)."""
     pair = _Pair(first.inputs, second.inputs, settings, rule)
     height, width = first.log_diagonal.shape[1], second.log_diagonal.shape[1]
@@ -152,40 +135,40 @@ def compare(first: Tile, second: Tile, settings: Settings, rule: Averaging) -> A
 class _Preparation:
     """Runs a tile against itself, and records its side of every step."""
 
-    def __init__(self, batch: Batch, settings: Settings, rule: Averaging) -> None:
-        self.batch, self.settings, self.rule = batch, settings, rule
-        self.classes = self._checked(batch.classes(settings))
-        self.inputs = batch.inputs[self.classes.firsts]
+    def __init__(self, union: GraphUnion, settings: Settings, rule: PlainSum) -> None:
+        self.union, self.settings, self.rule = union, settings, rule
+        self.colours = self._checked(input_colours(union, settings))
+        self.inputs = union.inputs[self.colours.firsts]
         self.pair = _Pair(self.inputs, self.inputs, settings, rule)
-        self.logs = dict.fromkeys("STY", batch.log_lengths[batch.owners[self.classes.firsts]])
+        self.logs = dict.fromkeys("STY", union.log_lengths[union.owners[self.colours.firsts]])
         # Elsewhere T stays within a small multiple of S, and shares its scale.
         self.t_has_scale = settings.attention in ("diagonal-eq14", "released")
 
     @staticmethod
-    def _checked(classes: Classes) -> Classes:
-        if len(classes) > 2048:
+    def _checked(colours: Colours) -> Colours:
+        if len(colours) > 2048:
             require_memory(
-                _BYTES_PER_PAIR * len(classes) ** 2,
-                f"The kernel of a graph with {len(classes):,} distinguishable nodes",
+                _BYTES_PER_PAIR * len(colours) ** 2,
+                f"The kernel of a graph with {len(colours):,} distinguishable nodes",
                 "Leave out the largest graphs, or use fewer blocks.",
             )
-        return classes
+        return colours
 
     def _plan(self, matrix: csr_array, logs: Array, block: int) -> tuple[Any, Array]:
-        return self.rule.plan(Step(matrix, logs, block, self.batch))
+        return self.rule.plan(SumSide(matrix, logs, block, self.union))
 
     def _attention_matrix(self, name: str) -> csr_array:
-        """Each graph's own block of a matrix, with every class counted once for each node."""
-        counts = self.classes.gather(self.batch.pooling)
-        pattern = counts[self.batch.owners[self.classes.firsts]]
-        rows = np.repeat(np.arange(len(self.classes)), np.diff(pattern.indptr))
+        """Each graph's own block of a matrix, with every colour counted once for each node."""
+        counts = self.colours.gather(self.union.pooling)
+        pattern = counts[self.union.owners[self.colours.firsts]]
+        rows = np.repeat(np.arange(len(self.colours)), np.diff(pattern.indptr))
         own = entries(self.pair.matrices[name], rows, pattern.indices)
         return with_values(pattern, pattern.data * own)
 
-    def aggregate(self, level: Level, block: int) -> None:
+    def aggregate(self, level: BlockPlan, block: int) -> None:
         settings, old = self.settings, self.logs
-        classes, rows = self.classes.refine(self.batch.aggregation)
-        weights = rows[self._checked(classes).firsts]
+        colours, rows = self.colours.refine(self.union.aggregation)
+        weights = rows[self._checked(colours).firsts]
         names = "S" if block == 1 else "ST"
         if block not in (1, settings.depth) and settings.attention == "released":
             names = "STY"
@@ -196,25 +179,25 @@ class _Preparation:
             if name == "T" and not self.t_has_scale:
                 level.sums["T"] = level.sums["S"]
             elif attention is not None and name in ("T", source):
-                inner, inner_logs = fold(attention, old[source] + old[name])
-                outer, outer_logs = fold(weights, old[source] + inner_logs)
+                inner, inner_logs = absorb_scales(attention, old[source] + old[name])
+                outer, outer_logs = absorb_scales(weights, old[source] + inner_logs)
                 level.sums[name], rest = self._plan(outer @ inner, np.zeros(inner.shape[1]), block)
                 logs[name] = outer_logs + rest
             else:
                 level.sums[name], logs[name] = self._plan(weights, old[name], block)
-        self.classes, self.logs = classes, dict.fromkeys("STY", logs["S"]) | logs
+        self.colours, self.logs = colours, dict.fromkeys("STY", logs["S"]) | logs
         self.pair.aggregate(level, level)
 
     def _deviations(self, name: str) -> tuple[Array, Array]:
         """The factors that give a matrix a unit diagonal, and the scales that result."""
-        nodes = np.arange(len(self.classes))
+        nodes = np.arange(len(self.colours))
         variances = entries(self.pair.matrices[name], nodes, nodes)
         alive = (variances > 1e-300) & np.isfinite(self.logs[name])
         deviations = np.sqrt(np.where(alive, variances, 1))
         logs = np.clip(self.logs[name] + np.log(deviations), -_LARGEST_LOG, _LARGEST_LOG)
         return alive / deviations, np.where(alive, logs, -np.inf)
 
-    def activate(self, level: Level, block: int) -> None:
+    def activate(self, level: BlockPlan, block: int) -> None:
         s_factors, s_logs = self._deviations("S")
         alive = np.isfinite(s_logs)
         t_factors, t_logs, gains = s_factors, s_logs, alive
@@ -229,13 +212,13 @@ class _Preparation:
         self.logs.update(S=s_logs, T=t_logs)
         self.pair.activate(level, level)
 
-    def read(self, level: Level) -> tuple[Array, Array]:
+    def read(self, level: BlockPlan) -> tuple[Array, Array]:
         """The sum of T for each pair of graphs, and each graph's scale."""
-        counts = self.classes.gather(self.batch.pooling)
+        counts = self.colours.gather(self.union.pooling)
         level.readout, logs = self._plan(counts, self.logs["T"], 0)
         return self.pair.read(level, level)[: len(logs), : len(logs)], logs
 
-    def attend(self, level: Level) -> None:
+    def attend(self, level: BlockPlan) -> None:
         """Add 2 S or 2 Y to T. The attention weights themselves join the next sum."""
         attention, logs = self.settings.attention, self.logs
         if attention == "released":
@@ -243,7 +226,7 @@ class _Preparation:
         elif attention == "diagonal-eq14":
             shares, logs["T"] = _common_scale(logs["T"] + 2 * logs["S"], logs["S"] + _HALF_LOG_2)
         else:
-            shares = np.sqrt([[1.0], [2.0]]).repeat(len(self.classes), axis=1)
+            shares = np.sqrt([[1.0], [2.0]]).repeat(len(self.colours), axis=1)
         if not self.settings.mixes_nodes:
             logs["S"] = 3 * logs["S"]
         level.shares = padded(shares)
@@ -256,13 +239,13 @@ def _common_scale(*logs: Array) -> tuple[Array, Array]:
     return np.exp(np.array(logs) - finite(largest)), largest
 
 
-def prepare(batch: Batch, settings: Settings, rule: Averaging) -> Tile:
+def prepare(union: GraphUnion, settings: Settings, rule: PlainSum) -> Tile:
     """Run the graphs against themselves."""
-    run, levels, scales = _Preparation(batch, settings, rule), [], {}
-    gram = np.zeros((len(settings.blocks), len(batch), len(batch)))
+    run, levels, scales = _Preparation(union, settings, rule), [], {}
+    gram = np.zeros((len(settings.blocks), len(union), len(union)))
     largest = np.full(gram.shape[:2], -np.inf)
     for block in range(settings.depth + 1):
-        levels.append(level := Level())
+        levels.append(level := BlockPlan())
         if block:
             run.aggregate(level, block)
             run.activate(level, block)

@@ -5,15 +5,15 @@ import itertools
 import numpy as np
 
 from qgt_core import Array, Probabilities, choose_backend, execute
-from qgt_graphqntk.amplitude import median_cdf, uniform
 from qgt_graphqntk.circuits import aggregation, amplitude_estimation, cumulative, inner_product
-from qgt_graphqntk.features import comparable
-from qgt_graphqntk.measuring import Emulated, Side
-from qgt_graphqntk.panels import fill_panels, to_dense
+from qgt_graphqntk.kernel.features import comparable, one_hot
+from qgt_graphqntk.kernel.native.strips import fill_strips, to_dense
+from qgt_graphqntk.quantum.amplitude import median_cdf, uniform
+from qgt_graphqntk.quantum.emulation import EmulatedSum, MeasuredPlan
 from qgt_graphqntk.settings import Quantum
 
 
-class OnBackend(Emulated):
+class BackendSum(EmulatedSum):
     """Takes the same draws as the emulation, so a correct backend gives the same kernel."""
 
     def __init__(self, quantum: Quantum) -> None:
@@ -22,9 +22,8 @@ class OnBackend(Emulated):
         self._answers: dict[bytes, Array] = {}
 
     def _inner_products(self, left: Array, right: Array) -> Array:
-        if left.ndim == 1:
-            labels, codes = np.unique(np.concatenate(comparable(left, right)), return_inverse=True)
-            left, right = np.split(np.eye(len(labels))[codes], [len(left)])
+        if left.dtype.kind != "f":
+            left, right = np.split(one_hot(np.concatenate(comparable(left, right))), [len(left)])
         (x, rows), (y, columns) = (np.unique(v, axis=0, return_inverse=True) for v in (left, right))
         found = [[inner_product(a, b).probability(self.backend) for b in y] for a in x]
         return np.array(found)[np.ix_(rows.ravel(), columns.ravel())]
@@ -48,7 +47,9 @@ class OnBackend(Emulated):
         medians = [median_cdf(chance, self.quantum.runs) for chance in chances]
         return float(estimates[np.searchsorted(medians, uniform(key))])
 
-    def apply(self, left: Side, values: Array, right: Side, name: tuple[str, int]) -> Array:
+    def apply(
+        self, left: MeasuredPlan, values: Array, right: MeasuredPlan, name: tuple[str, int]
+    ) -> Array:
         offsets, spans = self.encoding(left, values, right)
         if left.inputs is not None and right.inputs is not None:
             p = self._inner_products(left.inputs, right.inputs)
@@ -65,6 +66,6 @@ class OnBackend(Emulated):
         for u, v in itertools.product(np.flatnonzero(rows.any(1)), np.flatnonzero(columns.any(1))):
             found[u, v] = self._estimate(self._outcomes(p, rows[u], columns[v]), keys[u, v])
         pairs = np.ix_(left.owners, right.owners)
-        result = self.space.panels((name[0], name[1] % 2), len(columns), len(rows))
-        fill_panels(result, (offsets[pairs] + spans[pairs] * found).T)
+        result = self.space.strips((name[0], name[1] % 2), len(columns), len(rows))
+        fill_strips(result, (offsets[pairs] + spans[pairs] * found).T)
         return result

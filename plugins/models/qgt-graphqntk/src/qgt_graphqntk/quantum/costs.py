@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from qgt_graphqntk.batch import Batch
 from qgt_graphqntk.circuits import register_size
+from qgt_graphqntk.kernel.union import GraphUnion
 from qgt_graphqntk.settings import Settings
 
 
-def quantum_costs(batch: Batch, settings: Settings) -> dict[str, Any] | None:
+def quantum_costs(union: GraphUnion, settings: Settings) -> dict[str, Any] | None:
     """Estimates, oracle queries and qubits. Exact probabilities have no finite query count.
 
     A query is one use of a sum's circuit or of its inverse. ``log10_coherent_queries`` is for
@@ -20,11 +20,11 @@ def quantum_costs(batch: Batch, settings: Settings) -> dict[str, Any] | None:
         return None
     bits, runs, depth = settings.quantum.bits, int(settings.quantum.runs), int(settings.depth)
     readouts = depth + 1 if settings.jumping_knowledge else 1
-    estimates = (2 * depth - 1) * math.comb(len(batch.inputs) + 1, 2)
-    estimates += readouts * math.comb(len(batch) + 1, 2)
-    inputs = batch.inputs
-    width = len(np.unique(inputs)) if inputs.ndim == 1 else inputs.shape[1] + 2
-    summing = 2 * register_size(np.diff(batch.starts).max()) + (bits or 0)
+    estimates = (2 * depth - 1) * math.comb(len(union.inputs) + 1, 2)
+    estimates += readouts * math.comb(len(union) + 1, 2)
+    inputs = union.inputs
+    width = inputs.shape[1] + 2 if union.has_vectors else len(np.unique(inputs))
+    summing = 2 * register_size(np.diff(union.starts).max()) + (bits or 0)
     costs: dict[str, Any] = {
         "estimates": estimates,
         "qubits": 1 + max(summing, register_size(width)),

@@ -12,16 +12,18 @@ from scipy.sparse import csr_array
 
 from qgt_core import Array
 from qgt_core.runs.compiling import compiled
-from qgt_graphqntk.amplitude import measure, sampler, scramble, uniform
-from qgt_graphqntk.averaging import Averaging, Roots, Step, as_means, finite, with_values
-from qgt_graphqntk.lanes import LANES
-from qgt_graphqntk.panels import Rows, padded
+from qgt_graphqntk.kernel.categories import scramble
+from qgt_graphqntk.kernel.native.strips import PaddedCsr, padded
+from qgt_graphqntk.kernel.native.vectors import WIDTH
+from qgt_graphqntk.kernel.sums import PlainSum, SumSide, finite, with_values
+from qgt_graphqntk.quantum.amplitude import measure, sampler, uniform
+from qgt_graphqntk.quantum.roots import RootSum, as_means
 from qgt_graphqntk.settings import Quantum
 
 _STAGE_STEP = 0x9E3779B97F4A7C15
 
 
-class Side(NamedTuple):
+class MeasuredPlan(NamedTuple):
     """One tile's side of a measured sum.
 
     Attributes:
@@ -42,14 +44,6 @@ class Side(NamedTuple):
     inputs: Array | None
 
 
-@compiled()
-def _row_keys(graph_keys: Array, positions: Array) -> Array:
-    keys = np.empty(len(positions), np.uint64)
-    for row in range(len(keys)):
-        keys[row] = scramble(graph_keys[row] + np.uint64(positions[row]))
-    return keys
-
-
 @compiled(nogil=True, fastmath={"nnan", "nsz"})
 def _extremes(
     values: Array, shares: Array, starts: Array, other_shares: Array, other_starts: Array
@@ -57,17 +51,17 @@ def _extremes(
     """The largest and smallest entry of each pair of graphs, with 0 counted as one of them."""
     shape = (len(starts) - 1, len(other_starts) - 1)
     largest, smallest = np.zeros(shape), np.zeros(shape)
-    high, low = np.empty(len(values) * LANES), np.empty(len(values) * LANES)
+    high, low = np.empty(len(values) * WIDTH), np.empty(len(values) * WIDTH)
     for g in range(shape[0]):
         high[:] = 0.0
         low[:] = 0.0
-        for panel in range(len(values)):
-            top, bottom = high[panel * LANES :], low[panel * LANES :]
+        for strip in range(len(values)):
+            top, bottom = high[strip * WIDTH :], low[strip * WIDTH :]
             for row in range(starts[g], starts[g + 1]):
-                line, share = values[panel, row], shares[row]
-                for lane in range(len(line)):
-                    top[lane] = max(top[lane], line[lane] * share)
-                    bottom[lane] = min(bottom[lane], line[lane] * share)
+                line, share = values[strip, row], shares[row]
+                for k in range(len(line)):
+                    top[k] = max(top[k], line[k] * share)
+                    bottom[k] = min(bottom[k], line[k] * share)
         for h in range(shape[1]):
             for v in range(other_starts[h], other_starts[h + 1]):
                 largest[g, h] = max(largest[g, h], high[v] * other_shares[v])
@@ -85,31 +79,31 @@ def _measure_means(
 ) -> None:
     """Replace each mean, which is offset + span * probability, by a measured one."""
     (offsets, spans), (owners, keys), (column_owners, column_keys) = encoding, rows, columns
-    offset, span, gain = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    draws = np.empty(len(owners) * LANES)
-    for panel in range(len(means)):
-        flat, lane_keys = means[panel].reshape(-1), column_keys[panel * LANES :]
+    offset, span, gain = np.empty(WIDTH), np.empty(WIDTH), np.empty(WIDTH)
+    draws = np.empty(len(owners) * WIDTH)
+    for strip in range(len(means)):
+        flat, strip_keys = means[strip].reshape(-1), column_keys[strip * WIDTH :]
         for decoding in (False, True):
             if decoding:
                 measure(flat[: len(draws)], draws, *table)
             for row in range(len(owners)):
                 if row == 0 or owners[row] != owners[row - 1]:
-                    for lane in range(LANES):
-                        pair = owners[row], column_owners[panel * LANES + lane]
-                        offset[lane], span[lane] = offsets[pair], spans[pair]
-                        gain[lane] = 1 / span[lane] if span[lane] > 1e-300 else 0.0
-                line, drawn, key = means[panel, row], draws[row * LANES :], keys[row]
+                    for k in range(WIDTH):
+                        pair = owners[row], column_owners[strip * WIDTH + k]
+                        offset[k], span[k] = offsets[pair], spans[pair]
+                        gain[k] = 1 / span[k] if span[k] > 1e-300 else 0.0
+                line, drawn, key = means[strip, row], draws[row * WIDTH :], keys[row]
                 if decoding:
-                    for lane in range(len(line)):
-                        line[lane] = offset[lane] + span[lane] * line[lane]
+                    for k in range(len(line)):
+                        line[k] = offset[k] + span[k] * line[k]
                     continue
-                for lane in range(len(line)):
-                    p = (line[lane] - offset[lane]) * gain[lane]
-                    line[lane] = np.sqrt(min(p, 1.0) if p > 0 else 0.0)
-                    drawn[lane] = uniform(key + lane_keys[lane])
+                for k in range(len(line)):
+                    p = (line[k] - offset[k]) * gain[k]
+                    line[k] = np.sqrt(min(p, 1.0) if p > 0 else 0.0)
+                    drawn[k] = uniform(key + strip_keys[k])
 
 
-class Emulated(Averaging):
+class EmulatedSum(PlainSum):
     """Noiseless means, each replaced by a draw from the distribution of its estimate.
 
     A draw depends on the seed, the stage and the two nodes, in either order. So a kernel is
@@ -119,29 +113,31 @@ class Emulated(Averaging):
     def __init__(self, quantum: Quantum) -> None:
         super().__init__()
         self.quantum, self.roots = quantum, quantum.aggregation == "roots"
-        self.noiseless = Roots() if self.roots else Averaging()
+        self.noiseless = RootSum() if self.roots else PlainSum()
         self.space = self.noiseless.space
 
-    def plan(self, step: Step) -> tuple[Side, Array]:
-        batch, (means, log_sums) = step.batch, as_means(step.matrix)
-        tops = np.maximum.reduceat(step.logs, batch.starts[:-1])
-        shares = np.exp(step.logs - finite(tops)[batch.owners])
+    def plan(self, side: SumSide) -> tuple[MeasuredPlan, Array]:
+        union, (means, log_sums) = side.union, as_means(side.matrix)
+        tops = np.maximum.reduceat(side.logs, union.starts[:-1])
+        shares = np.exp(side.logs - finite(tops)[union.owners])
         factors = np.sqrt(shares) if self.roots else shares
-        rows = Rows.of(with_values(means, means.data * factors[means.indices]))
-        owners = batch.owners if step.block else np.arange(len(batch))
-        positions = np.arange(len(owners)) - (batch.starts[owners] if step.block else owners)
-        side = Side(
+        rows = PaddedCsr.of(with_values(means, means.data * factors[means.indices]))
+        owners = union.owners if side.block else np.arange(len(union))
+        own_keys = union.node_keys if side.block else np.uint64(0)
+        plan = MeasuredPlan(
             means,
-            (rows, step.block == 1) if self.roots else rows,
+            (rows, side.block == 1) if self.roots else rows,
             shares,
-            batch.starts,
+            union.starts,
             owners,
-            _row_keys(batch.keys[owners], positions),
-            batch.inputs if step.block == 1 else None,
+            scramble(union.keys[owners] + own_keys),
+            union.inputs if side.block == 1 else None,
         )
-        return side, tops[owners] + log_sums
+        return plan, tops[owners] + log_sums
 
-    def encoding(self, left: Side, values: Array, right: Side) -> tuple[Array, Array]:
+    def encoding(
+        self, left: MeasuredPlan, values: Array, right: MeasuredPlan
+    ) -> tuple[Array, Array]:
         """For each pair of graphs, the offset and span that turn a probability into an entry."""
         if left.inputs is not None:
             ones = np.ones((len(left.starts) - 1, len(right.starts) - 1))
@@ -155,11 +151,13 @@ class Emulated(Averaging):
         return offsets, np.where(signed, -2 * offsets, largest)
 
     @staticmethod
-    def stage_keys(side: Side, name: tuple[str, int]) -> Array:
+    def stage_keys(side: MeasuredPlan, name: tuple[str, int]) -> Array:
         """The keys of a side's rows at one stage. The two keys of a pair are added."""
         return side.keys + np.uint64((3 * name[1] + "STK".index(name[0])) * _STAGE_STEP % 2**64)
 
-    def apply(self, left: Side, values: Array, right: Side, name: tuple[str, int]) -> Array:
+    def apply(
+        self, left: MeasuredPlan, values: Array, right: MeasuredPlan, name: tuple[str, int]
+    ) -> Array:
         offsets, spans = self.encoding(left, values, right)
         means = self.noiseless.apply(left.noiseless, values, right.noiseless, name)
         _measure_means(

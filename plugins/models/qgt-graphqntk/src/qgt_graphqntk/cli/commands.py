@@ -2,30 +2,48 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 import qgt_data
 from qgt_core import QgtWarning
 from qgt_core.cli.options import (
     claim_output,
     compute_options,
-    default_run_folder,
     json_option,
     out_option,
     report,
     seed_option,
     table,
 )
-from qgt_core.runs.folders import read_run, writing_run
 from qgt_core.runs.outputs import writing_output
+from qgt_data.learning import (
+    PredictJob,
+    TrainJob,
+    predict_options,
+    predict_run,
+    train_options,
+    train_run,
+)
 from qgt_data.options import data_options
-from qgt_data.predictions import report_predictions
-from qgt_graphqntk.options import choice, given, kernel_options, search_options
-from qgt_graphqntk.settings import PROTOCOLS, SCALES, Settings
+from qgt_graphqntk.cli.options import choice, given, kernel_options, search_options
+from qgt_graphqntk.settings import PROTOCOLS, RUN_KIND, SCALES, Settings
+
+_TITLES = {
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+    "balanced_accuracy": "balanced accuracy",
+    "accuracy": "accuracy",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R2",
+}
 
 
 @click.group()
@@ -48,6 +66,21 @@ def _cost_lines(costs: dict[str, Any] | None) -> list[str]:
         f"A quantum computer would need {costs['qubits']} qubits, "
         f"{costs['estimates']:,} estimates{queries}."
     ]
+
+
+def _score_table(found: Any, targets: Sequence[str]) -> str:
+    """Each metric of an Evaluation, then the main one for each of several targets."""
+    rows = [(_TITLES[n], values, found.baseline_metrics[n]) for n, values in found.metrics.items()]
+    if len(targets) > 1:
+        titles = (f"{_TITLES[found.metric]} {target}" for target in targets)
+        rows += zip(titles, found.scores.T, found.baseline.T, strict=True)
+    cells = [
+        [title, *(f"{x:.4g}" for x in (np.nanmean(own), np.nanstd(own), np.nanmean(baseline)))]
+        for title, own, baseline in rows
+        if np.isfinite(own).any()
+    ]
+    unskilled = "mean target" if found.metric == "mae" else "majority class"
+    return table([["", "mean", "std", unskilled], *cells])
 
 
 def _warn_unconverged(count: int) -> None:
@@ -84,9 +117,9 @@ def gram(
     claim_output(out, overwrite=overwrite)
     graphs = qgt_data.load(data, **reading).graphs
 
-    from qgt_graphqntk.costs import quantum_costs
-    from qgt_graphqntk.features import Encoder
     from qgt_graphqntk.gram import Prepared, require_result
+    from qgt_graphqntk.kernel.features import Encoder
+    from qgt_graphqntk.quantum.costs import quantum_costs
 
     require_result(len(graphs), len(graphs))
     encoder = Encoder.fit(features, graphs)
@@ -94,7 +127,7 @@ def gram(
     values = prepared.kernel(normalize=normalize)[0]
     with writing_output(out, overwrite=overwrite) as file:
         np.save(file, values)
-    costs = quantum_costs(prepared.batch, settings)
+    costs = quantum_costs(prepared.union, settings)
     result = {"out": out, "graphs": len(graphs), "features": encoder.kind, "quantum_costs": costs}
     text = f"Wrote a {len(graphs):,} x {len(graphs):,} matrix to {out}. Features: {encoder.kind}."
     report(as_json, result, "\n".join([text, *_cost_lines(costs)]))
@@ -125,31 +158,22 @@ def evaluate(
     **fields: Any,
 ) -> None:
     """Cross-validate on DATA. The kernel and C are chosen inside each training fold."""
-    from qgt_graphqntk import evaluation
-    from qgt_graphqntk.search import Search
+    from qgt_graphqntk.learning import evaluation
+    from qgt_graphqntk.learning.search import Search
 
     search = (Search.authors if protocol == "authors" else Search)(**given(fields))
     dataset = qgt_data.load(data, **reading)
     found = evaluation.evaluate(dataset, search, protocol=protocol, folds=folds, repeats=repeats)
     _warn_unconverged(found.unconverged)
-    result: dict[str, Any] = {
-        found.metric: found.mean,
-        "std": found.std,
-        "optimistic": protocol == "authors",
-    }
-    result |= vars(found) | {"baseline": found.baseline.mean(), "targets": dataset.target_names}
-    names = (
-        ["accuracy"] if found.metric == "accuracy" else [f"MAE {n}" for n in dataset.target_names]
-    )
-    figures = np.stack([found.scores.mean(0), found.scores.std(0), found.baseline.mean(0)], axis=1)
-    header = ["", "mean", "std", "majority class" if found.metric == "accuracy" else "mean target"]
-    rows = [[name, *(f"{x:.4g}" for x in row)] for name, row in zip(names, figures, strict=True)]
+    means = {name: np.nanmean(values) for name, values in found.metrics.items()}
+    result = vars(found) | means | {"std": found.std, "optimistic": protocol == "authors"}
+    result |= {"baseline": np.nanmean(found.baseline), "targets": dataset.target_names}
     (favourite, count), *_ = Counter(_words(c | {"C": None}) for c in found.chosen).most_common()
     how = (
         "Nested cross-validation" if protocol == "nested" else "Optimistic: best on the test folds"
     )
     lines = [
-        table([header, *rows]),
+        _score_table(found, dataset.target_names),
         f"{how}; {len(found.scores)} folds, {found.candidates} kernels.",
         f"Chosen in {count} fold(s): {favourite}.",
     ]
@@ -157,53 +181,52 @@ def evaluate(
 
 
 @qntk.command()
-@click.argument("data")
-@out_option("The run folder to write.  [default: runs/DATA-qntk-SEED]", required=False)
+@train_options()
 @search_options
-@data_options
 @compute_options
-@json_option
-def train(
-    data: str,
-    out: Path | None,
-    overwrite: bool,
-    reading: dict[str, Any],
-    as_json: bool,
-    **fields: Any,
-) -> None:
-    """Choose a kernel by cross-validation, and fit all of DATA. `evaluate` scores this choice."""
-    from qgt_graphqntk.model import RUN_KIND, KernelModel
-    from qgt_graphqntk.search import Search
+def train(job: TrainJob, **fields: Any) -> None:
+    """Choose a kernel by cross-validation on the training graphs of DATA, and fit them.
 
-    search = Search(**given(fields))
-    out = out or default_run_folder(data, "qntk", search.seed)
-    claim_output(out, overwrite=overwrite, model=RUN_KIND)
-    dataset = qgt_data.load(data, **reading)
-    model = KernelModel.train(dataset.graphs, dataset.require_targets(), str(dataset.task), search)
-    _warn_unconverged(not model.selection["converged"])
+    Graphs are held out only if DATA has its own split, or --split, --validation or --test is
+    given. `evaluate` scores the whole procedure.
+    """
+    from qgt_graphqntk.learning.model import KernelModel
+    from qgt_graphqntk.learning.search import Search
+
+    search, source = Search(**given(fields)), click.get_current_context().get_parameter_source
+    if all(source(name) is ParameterSource.DEFAULT for name in ("split", "validation", "test")):
+        job = replace(job, validation=0, test=0)
+
+    def fit(dataset: qgt_data.Dataset, split: qgt_data.Split, seed: int) -> KernelModel:
+        graphs, y = [dataset.graphs[k] for k in split.train], dataset.require_targets()[split.train]
+        own = replace(
+            search, seed=seed, quantum=search.quantum and replace(search.quantum, seed=seed)
+        )
+        return KernelModel.train(
+            graphs, y, str(dataset.task), own, intervals=not len(split.validation)
+        )
+
+    run = train_run(job, RUN_KIND, fit, seed=search.seed)
+    _warn_unconverged(sum(not model.selection["converged"] for model in run.models))
+    model = run.models[0]
     chosen = model.candidate.describe() | {"C": model.selection["C"]}
-    record = {"seed": search.seed, "data": data, "data_hash": dataset.content_hash}
-    record |= {"reading": dataset.options, "targets": dataset.target_names} | model.manifest()
-    with writing_run(out, RUN_KIND, record, overwrite=overwrite) as folder:
-        model.write(folder)
-    result = {"out": out, "graphs": len(dataset), "chosen": chosen, "quantum_costs": model.costs}
-    lines = [f"Chose {_words(chosen)}.", *_cost_lines(model.costs), f"Wrote the model to {out}."]
-    report(as_json, result, "\n".join(lines))
+    result = run.result | {
+        "graphs": len(run.dataset),
+        "chosen": chosen,
+        "quantum_costs": model.costs,
+    }
+    lines = [run.scores, f"Chose {_words(chosen)}.", *_cost_lines(model.costs)]
+    report(job.as_json, result, "\n".join([*lines, f"Wrote the model to {run.out}."]))
 
 
 @qntk.command()
-@click.argument("run", type=click.Path(path_type=Path))
-@click.argument("data")
-@data_options
+@predict_options
 @compute_options
-@json_option
-def predict(run: Path, data: str, reading: dict[str, Any], as_json: bool) -> None:
+def predict(job: PredictJob) -> None:
     """Predict every graph of DATA with the model in the run folder RUN."""
-    from qgt_graphqntk.model import RUN_KIND, KernelModel
+    from qgt_graphqntk.learning.model import KernelModel
 
-    model, record = KernelModel.load(run), read_run(run, RUN_KIND)
-    graphs = qgt_data.load(data, **(record.get("reading", {}) | reading)).graphs
-    report_predictions(as_json, graphs, model.predict(graphs), record.get("targets", ()))
+    predict_run(job, RUN_KIND, KernelModel.load)
 
 
 @qntk.command()
@@ -237,7 +260,7 @@ def reproduce(
 
     FOLDER holds gin/NAME for Table 1 and tu/NAME for Table 2, each a folder or a .zip file.
     """
-    from qgt_graphqntk import paper
+    from qgt_graphqntk.learning import paper
 
     cells = paper.reproduce(
         folder, column or list(paper.COLUMNS), row or paper.ROWS, full_grid, seed

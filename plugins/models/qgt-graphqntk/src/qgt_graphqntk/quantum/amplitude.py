@@ -7,7 +7,7 @@ its cumulative distribution at a uniform number that depends only on a key.
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -15,30 +15,29 @@ from numpy.typing import ArrayLike
 
 from qgt_core import Array, InputError
 from qgt_core.runs.compiling import compiled
+from qgt_graphqntk.kernel.categories import scramble
 from qgt_graphqntk.settings import Quantum
 
 _NEAR_POLE = 8.0
 _CELLS_PER_OUTCOME = 128
 _MOST_CELLS = 2**19
 
-_compiled = compiled(nogil=True, error_model="numpy")
+OUTCOME, LOWER_FROM, LOWER_TO, UPPER_FROM, UPPER_TO = range(5)
+"""The columns of a sampler's table: k, and the ranges of draws that surely give k and k + 1."""
 
-
-@njit(inline="always")
-def scramble(key: np.uint64) -> np.uint64:
-    """The finaliser of SplitMix64: nearby keys give unrelated bits."""
-    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return key ^ (key >> np.uint64(31))
+_compiled = compiled(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+# Only compiled code calls these. Leaving out their entry from Python shortens the first call.
+_inner: Any = njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
+_scramble = njit(inline="always")(scramble)
 
 
 @compiled(inline="always")
 def uniform(key: np.uint64) -> float:
     """A number between 0 and 1, ends excluded."""
-    return (np.int64(scramble(key) >> np.uint64(12)) + 0.5) * 2.0**-52
+    return (np.int64(_scramble(key) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@_compiled
+@_inner
 def _antidifference(x: float, step: float) -> float:
     """Euler-Maclaurin's sum of csc(step y)^2 over y = x + 1/2, x + 3/2, ..., less a constant."""
     cot = 1 / math.tan(step * x)
@@ -96,7 +95,7 @@ def invert(amplitude: float, draw: float, size: int, runs: int) -> int:
 
 @_compiled
 def _fill_cells(cells: Array, size: int, runs: int) -> None:
-    """For each narrow range of amplitudes: k, and the draws that surely give k and k + 1.
+    """Fill a row of the table for each narrow range of amplitudes.
 
     The distribution is a trigonometric polynomial in the phase, so Bernstein's inequality bounds
     how far it strays from its values at the ends of a range.
@@ -106,13 +105,15 @@ def _fill_cells(cells: Array, size: int, runs: int) -> None:
         start = max(math.asin(cell / count) * size / math.pi, 1e-100)
         end = math.asin(min(cell + 1, count) / count) * size / math.pi
         margin, k = (math.pi * (end - start)) ** 2 / 4 + 2e-7, int((start + end) / 2)
-        cells[cell, 0] = k
-        for side in range(3):
-            a, b = single_cdf(k + side - 1, start, size), single_cdf(k + side - 1, end, size)
-            if side < 2:
-                cells[cell, 2 * side + 1] = median_cdf(max(a, b) + margin, runs) + 1e-7
-            if side > 0:
-                cells[cell, 2 * side] = median_cdf(min(a, b) - margin, runs) - 1e-7
+        cells[cell, OUTCOME] = k
+        for past in range(3):  # The distribution at k - 1, k and k + 1 bounds the two ranges.
+            a, b = single_cdf(k + past - 1, start, size), single_cdf(k + past - 1, end, size)
+            if past < 2:
+                column = UPPER_FROM if past else LOWER_FROM
+                cells[cell, column] = median_cdf(max(a, b) + margin, runs) + 1e-7
+            if past > 0:
+                column = LOWER_TO if past == 1 else UPPER_TO
+                cells[cell, column] = median_cdf(min(a, b) - margin, runs) - 1e-7
 
 
 class Sampler(NamedTuple):
@@ -136,9 +137,9 @@ def measure(values: Array, draws: Array, cells: Array, estimates: Array, runs: i
     """Replace amplitudes, the square roots of probabilities, by estimates of the probabilities."""
     for i in range(len(values)):
         cell, draw = np.uintp(values[i] * (len(cells) - 1)), draws[i]
-        lower = (cells[cell, 1] < draw) & (draw < cells[cell, 2])
-        upper = (cells[cell, 3] < draw) & (draw < cells[cell, 4])
-        k = np.intp(cells[cell, 0]) + upper
+        lower = (cells[cell, LOWER_FROM] < draw) & (draw < cells[cell, LOWER_TO])
+        upper = (cells[cell, UPPER_FROM] < draw) & (draw < cells[cell, UPPER_TO])
+        k = np.intp(cells[cell, OUTCOME]) + upper
         if lower == upper:
             k = invert(values[i], draw, 2 * len(estimates) - 2, runs)
         values[i] = estimates[np.uintp(k)]

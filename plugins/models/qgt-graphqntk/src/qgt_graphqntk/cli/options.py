@@ -80,5 +80,12 @@ search_options = stack(
     choice("mask", settings.MASKS, "Sparsify the training matrix. random is the paper's."),
     choice("conditioner", settings.CONDITIONERS, "Condition the training matrix."),
     click.option("--inner-folds", type=int, help="Folds that choose a kernel.  [default: 5]"),
+    click.option("--sample", type=int, help="The most graphs in those folds.  [default: 2000]"),
+    click.option(
+        "--by-accuracy",
+        is_flag=True,
+        default=None,
+        help="As the paper: choose by accuracy, without class weights or probabilities.",
+    ),
     kernel_options,
 )

@@ -1,0 +1,1 @@
+"""Choosing a tangent kernel by cross-validation, predicting with it, and scoring that choice."""
