@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
 
 from qgt_core.cache import Cache, cache_folder
+from qgt_core.runs.files import seal
 from support import golden, qgt, qgt_error, qgt_json
 
 ANGLES = ("--angles", "0.3,0.4,0.5")
@@ -53,7 +55,8 @@ def test_mistakes_give_one_message(tmp_path):
 def test_plain_formats_import_nothing_heavy(tmp_path):
     (tmp_path / "m.xyz").write_text("2\n\nH 0 0 0\nH 0 0 0.7414\n")
     script = (
-        "import sys; from qgt_core.cli.main import main; main(sys.argv[1:], standalone_mode=False); "
+        "import sys; from qgt_core.cli.main import main; "
+        "main(sys.argv[1:], standalone_mode=False); "
         "assert not {'torch', 'rdkit', 'networkx', 'scipy', 'pooch'} & sys.modules.keys()"
     )
     job = ("correlate", tmp_path / "m.xyz", *ANGLES, "--backend", "numpy")
@@ -69,16 +72,19 @@ def test_info(tmp_path):
     assert "cycle: 12, tree: 12" in qgt("data", "info", "tiny").stdout
 
 
-def test_clearing_the_cache_spares_what_cannot_be_recomputed():
+def test_clearing_the_cache_removes_only_what_qgt_wrote():
     folder = cache_folder()
     for kind in ("tiles", "folds"):
         Cache(folder).put(kind, "k", {"a": np.zeros(100)})
-    for name in ("tasks/paid.json", "datasets/X.zip", "results/tiles/.j.npz.0a.partial"):
+    theirs = ("tasks/paid.json", "datasets/mine.zip", "results/exp1/embeddings.npz")
+    for name in (*theirs, "datasets/X.zip"):
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text("x")
+        zipfile.ZipFile(folder / name, "w").close()
+    seal(folder / "datasets/X.zip")
     kinds = qgt_json("cache", "show")["kinds"]
-    assert {k: v["entries"] for k, v in kinds.items()} == {"downloads": 1, "folds": 1, "tiles": 2}
+    assert {k: v["entries"] for k, v in kinds.items()} == {"downloads": 1, "folds": 1, "tiles": 1}
     assert "no '../tasks'" in qgt_error("cache", "clear", "--kind", "../tasks")
     assert qgt_json("cache", "clear", "--kind", "folds")["removed"] == 1
-    assert qgt_json("cache", "clear")["removed"] == 2
-    assert {p.name for p in folder.rglob("*") if p.is_file()} == {"paid.json", "X.zip"}
+    assert qgt_json("cache", "clear")["removed"] == 1
+    assert qgt_json("cache", "clear", "--kind", "downloads")["removed"] == 1
+    assert {p for p in folder.rglob("*") if p.is_file()} == {folder / name for name in theirs}

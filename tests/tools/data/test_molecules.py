@@ -132,6 +132,6 @@ def test_a_skipped_molecule_does_not_shift_the_labels(read, tmp_path):
 def test_qm9_as_sdf(data_dir):
     data = load(data_dir / "qm/qm9_mini.sdf", target="alpha")
     assert (len(data), data.targets[-1, 0]) == (21, 45.46)
-    assert data.graphs[0].degrees.tolist() == [4, 1, 1, 1, 1]
+    assert (data.graphs[0].n, data.graphs[0].smiles) == (1, "C")
     methane = load(data_dir / "qm/qm9_mini.sdf", coupling="inverse").graphs[0]
     assert 1 / methane.weights[:4] == pytest.approx(1.092, abs=1e-3)

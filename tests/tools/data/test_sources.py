@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 from qgt_core import Graph, InputError, TooLargeError, registry
-from qgt_data import Reader, Records, download, files, graph_covers, k_folds, load, split
+from qgt_data import Reader, Records, graph_covers, k_folds, load, split
+from qgt_data.files import download
+from qgt_data.files import opening as files
 
 
 def write_tar(path, name, kind=tarfile.REGTYPE, content=b"0 1\n"):

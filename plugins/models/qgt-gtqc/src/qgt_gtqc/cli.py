@@ -23,7 +23,7 @@ from qgt_core.cli.options import (
     table,
 )
 from qgt_core.runs.folders import read_run, writing_run
-from qgt_data.options import data_options
+from qgt_data import data_options
 from qgt_data.predictions import report_predictions
 from qgt_gtqc.reproduce.cli import reproduce
 from qgt_gtqc.settings import ANGLE_TRAINING, PRESETS, Settings

@@ -21,7 +21,7 @@ from qgt_core.cli.options import (
 )
 from qgt_core.executors import InProcess, current_executor, using_executor
 from qgt_core.runs.resources import available_memory, thread_count
-from qgt_data.options import data_options
+from qgt_data import data_options
 
 _MOST_PROCESSES = 10
 _BYTES_PER_PROCESS = 1e9

@@ -1,145 +1,36 @@
-"""One call that reads any source."""
+"""One call that reads any source: records, then targets, then the rows that are kept."""
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qgt_core import Graph, InputError, PluginError, QgtWarning, registry
-from qgt_data.couplings import couple_by_distance, couple_by_label
-from qgt_data.dataset import Dataset
-from qgt_data.download import fetch_tu
-from qgt_data.files import File, is_collection, open_files
-from qgt_data.generators import BUILT_IN
-from qgt_data.reading import Reading
-from qgt_data.records import SKIPPED, TEXT_SUFFIXES, Reader, Records, changed
-from qgt_data.targets import (
-    Targets,
-    attach_labels,
-    names_graphs,
-    take_node_targets,
-    take_targets,
-    target_names,
-)
+from qgt_core import Array, Graph, InputError, QgtWarning
+from qgt_data.dataset import Dataset, InputRows, Split
+from qgt_data.files.cells import is_number
+from qgt_data.files.download import fetch_tu
+from qgt_data.files.tables import find_column, is_identifier
+from qgt_data.generators.built_in import BUILT_IN
+from qgt_data.graphs.couplings import couple_by_distance, couple_by_label
+from qgt_data.labels.arrays import Targets
+from qgt_data.labels.parts import names_parts
+from qgt_data.labels.targets import graph_targets, node_targets
+from qgt_data.readers.choosing import read_source
+from qgt_data.readers.reading import Reading
+from qgt_data.readers.records import Records, changed, make_uniform
 
-_LABEL_FILE = re.compile(r"(labels?|targets?|.+\.(sdf|sd|xyz|extxyz|g6))\.(csv|tsv|txt)", re.I)
-_PROSE = re.compile(r"(readme|licen[cs]e|citation).*|.*\.md", re.I)
+_BAD_ROWS_IN_FULL = 20
 
 
-def _readers() -> dict[str, Reader]:
-    readers = {}
-    for name in registry.names("reader"):
-        try:
-            readers[name] = registry.load("reader", name)
-        except PluginError as error:
-            warnings.warn(str(error), QgtWarning, stacklevel=2)
-    return readers
-
-
-def _format_of(file: File, readers: dict[str, Reader], reading: Reading) -> str | None:
-    name = file.name.lower()
-    for format, reader in readers.items():
-        if name.endswith(reader.suffixes):
-            return format
-    if name.endswith(TEXT_SUFFIXES):
-        for format, reader in readers.items():
-            if reader.recognises is not None and reader.recognises(file, reading):
-                return format
-    return None
-
-
-def _natural_order(file: File) -> list[Any]:
-    parts = re.split(r"([0-9]+)", file.path)
-    return [int(part) if k % 2 else part for k, part in enumerate(parts)]
-
-
-def _choose(path: Path, files: list[File], reading: Reading) -> list[tuple[File, Reader]]:
-    """The files that hold graphs. Plain text counts as edge lists only if nothing else is there."""
-    readers = _readers()
-    if reading.format is not None:
-        readers = {reading.format: registry.load("reader", reading.format.lower())}
-    found = [(file, _format_of(file, readers, reading)) for file in files]
-    chosen = [(file, format) for file, format in found if format is not None]
-    if not chosen:
-        anything = reading.format is not None
-        plain = [file for file in files if anything or file.name.lower().endswith(TEXT_SUFFIXES)]
-        chosen = [(file, reading.format or "edges") for file in plain]
-    if not chosen:
-        raise InputError(
-            f"Cannot tell the format of {path}. Pass --format with one of {', '.join(readers)}; "
-            "save a workbook as CSV first."
-        )
-    if len(chosen) > 1 and any(readers[format].whole_set for _, format in chosen):
-        raise InputError(
-            f"{path} holds several data sets, such as {chosen[0][0].path} and "
-            f"{chosen[1][0].path}. Pass the folder of one."
-        )
-    return [(file, readers[format]) for file, format in chosen]
-
-
-def _read_files(path: Path, files: list[File], reading: Reading) -> Records:
-    many = is_collection(path)
-    label_files = [file for file in files if many and _LABEL_FILE.fullmatch(file.name)]
-    if many:
-        files = [
-            f for f in files if not (_PROSE.fullmatch(f.name) or _LABEL_FILE.fullmatch(f.name))
-        ]
-    if many and reading.labels is not None:
-        files = [f for f in files if Path(f.shown).resolve() != Path(reading.labels).resolve()]
-    chosen = _choose(path, sorted(files, key=_natural_order), reading)
-    records = Records()
-    for file, reader in chosen:
-        part = reader.read(file, reading)
-        if not part.graphs:
-            file.fail("there is no graph in it.")
-        part.places = part.places or [file.shown] * len(part.graphs)
-        if len(chosen) > 1 and "/" in file.path:
-            part.columns.setdefault("folder", [file.path.split("/")[-2]] * len(part.graphs))
-        records.extend(part)
-    if len(set(records.columns.get("folder", ()))) == 1:
-        del records.columns["folder"]
-    taken = {file.path for file, _ in chosen}
-    rest = [] if chosen[0][1].whole_set else [file for file in files if file.path not in taken]
-    if reading.labels is not None:
-        with open_files(Path(reading.labels), reading.encoding) as given:
-            if len(given) != 1:
-                raise InputError(f"--labels must be one table, and {reading.labels} is not.")
-            attach_labels(records, given[0], reading, by_row=len(chosen) == 1)
-    else:
-        tables = [file for file in rest if file.name.lower().endswith(TEXT_SUFFIXES)]
-        label_files = label_files or [file for file in tables if names_graphs(file, records)]
-        if len(label_files) > 1:
-            names = " and ".join(file.path for file in label_files[:2])
-            raise InputError(f"{path} has several label files, {names}. Choose one with --labels.")
-        for file in label_files:
-            attach_labels(records, file, reading, by_row=len(chosen) == 1)
-    if unread := [file.path for file in rest if file not in label_files]:
-        records.warn(f"Did not read {len(unread)} file(s) of another kind, such as {unread[0]}.")
-    return records
-
-
-def _make_uniform(records: Records) -> None:
-    """Graphs of different files must offer a model the same inputs."""
-
-    def inputs(graph: Graph) -> str:
-        labels = "no node labels" if graph.node_labels is None else "node labels"
-        return f"{labels} and {0 if graph.features is None else graph.features.shape[1]} features"
-
-    first = inputs(records.graphs[0])
-    for graph, place in zip(records.graphs, records.places, strict=True):
-        if inputs(graph) != first:
-            raise InputError(f"{place} has {inputs(graph)}, but {records.places[0]} has {first}.")
-    for name in ("node_labels", "edge_labels"):
-        labels = [getattr(graph, name) for graph in records.graphs]
-        if len({own.dtype.kind for own in labels if own is not None}) > 1:
-            records.graphs = [
-                graph if own is None else changed(graph, **{name: own.astype(str)})
-                for graph, own in zip(records.graphs, labels, strict=True)
-            ]
+def _reading(options: Mapping[str, Any]) -> Reading:
+    known = [field.name for field in fields(Reading)]
+    if unknown := sorted(options.keys() - known):
+        raise InputError(f"load has no option {unknown[0]!r}. Its options: {', '.join(known)}.")
+    return Reading(**options)
 
 
 def _read(source: str | Path, reading: Reading) -> Records:
@@ -150,42 +41,168 @@ def _read(source: str | Path, reading: Reading) -> Records:
             warnings.warn(message, QgtWarning, stacklevel=3)
         return BUILT_IN[source]()
     if isinstance(source, str) and re.fullmatch(r"[A-Za-z0-9][\w-]*", source) and not path.exists():
-        path = fetch_tu(source)
+        path = fetch_tu(source, f"no file, folder or built-in set ({', '.join(BUILT_IN)})")
     if path.name.lower().endswith("_a.txt") and path.is_file():
         path = path.parent
     if reading.labels is None and (beside := Path(f"{path}.csv")).is_file() and path.is_file():
         reading = replace(reading, labels=beside)
-    with open_files(path, reading.encoding) as files:
-        records = _read_files(path, files, reading)
-    if reading.skip_bad_rows and SKIPPED in records.graphs:
-        records.keep([k for k, graph in enumerate(records.graphs) if graph != SKIPPED])
-        if not records.graphs:
-            raise InputError(f"Every row of {path} is bad.")
-    _make_uniform(records)
+    records = read_source(path, reading)
+    if reading.own_codes and "hydrogens" in records.conventions:
+        raise InputError(
+            f"The model knows its data set's own codes for atoms, which the molecules of {source} "
+            "lack. Give it data in its own format, or train it on SMILES."
+        )
+    _refuse_bad_rows(records, records.problems, reading)
     return records
 
 
-def _select(records: Records, reading: Reading, source: str) -> Sequence[int]:
-    rows: Sequence[int] = range(len(records.graphs))
-    if reading.max_nodes is not None:
-        rows = [k for k in rows if records.graphs[k].n <= reading.max_nodes]
-        if not rows:
-            raise InputError(f"No graph of {source} is within --max-nodes {reading.max_nodes}.")
-        sentence = f"Left out {{:,}} graph(s) with more than {reading.max_nodes} nodes."
-        records.counts[sentence] += len(records.graphs) - len(rows)
-    if reading.limit is not None and reading.limit < len(rows):
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[: reading.limit]).tolist()
-    return rows
+def _refuse_bad_rows(records: Records, problems: Mapping[int, str], reading: Reading) -> None:
+    if problems and not reading.skip_bad_rows:
+        more = f" {len(problems) - 1:,} later row(s) are bad too." * (len(problems) > 1)
+        records.bad_row(records.places[min(problems)], problems[min(problems)] + more, reading)
 
 
-def _targets(records: Records, reading: Reading, source: str) -> Targets:
+def _name_bad_rows(records: Records) -> None:
+    rows = sorted(records.problems)
+    for row in rows[:_BAD_ROWS_IN_FULL]:
+        records.warn(f"Left out {records.places[row]}: {records.problems[row]}")
+    if rest := [records.places[row] for row in rows[_BAD_ROWS_IN_FULL:]]:
+        file = rest[0].rpartition(", line ")[0] + ", line "
+        places = ", ".join([rest[0], *(place.removeprefix(file) for place in rest[1:500])])
+        records.warn(
+            f"Left out {len(rest):,} more bad row(s): {places}{'...' if rest[500:] else '.'}"
+        )
+
+
+def _targets(records: Records, rows: list[int], reading: Reading, source: str) -> Targets:
+    """Rows that cannot be learned from are refused, or join ``records.problems``."""
     if reading.node_target is None:
-        return take_targets(records, target_names(records, reading, source), reading)
+        targets, problems = graph_targets(records, rows, reading, source)
+        if reading.keep_unlabelled:
+            records.counts["Took {:,} row(s) with an unusable target as unlabelled."] += len(
+                problems
+            )
+        else:
+            _refuse_bad_rows(records, problems, reading)
+            records.problems |= problems
+        return targets
+    if len(rows) < len(records.graphs):
+        raise InputError(f"--node-target needs every graph of {source}. Correct the bad rows.")
     if reading.node_target == "labels" and not records.node_values:
-        labels = [graph.node_labels for graph in records.graphs]
-        records.node_values = [own.astype(str).tolist() for own in labels if own is not None]
-        records.graphs = [changed(graph, node_labels=None) for graph in records.graphs]
-    return take_node_targets(records, reading, source)
+        records.node_values = [g.node_labels for g in records.graphs if g.node_labels is not None]
+        hidden = {"node_labels": None, "node_categories": None, "smiles": None}
+        records.graphs = [changed(graph, **hidden) for graph in records.graphs]
+    return node_targets(records, reading, source)
+
+
+def _select(records: Records, reading: Reading, source: str) -> tuple[list[int], dict[int, str]]:
+    """The rows to keep, and why each of the others is left out."""
+    left_out = dict(records.problems)
+    if len(left_out) == len(records.graphs):
+        first = f"{records.places[0]}: {left_out[0]}"
+        raise InputError(f"Every row of {source} is bad. The first is {first}")
+    if (most := reading.max_nodes) is not None:
+        large = [
+            k for k, graph in enumerate(records.graphs) if graph.n > most and k not in left_out
+        ]
+        left_out |= dict.fromkeys(large, f"it has more than {most} nodes.")
+        records.counts[f"Left out {{:,}} graph(s) with more than {most} nodes."] += len(large)
+    if not (rows := [k for k in range(len(records.graphs)) if k not in left_out]):
+        raise InputError(f"No graph of {source} is within --max-nodes {most}.")
+    if reading.limit is not None and reading.limit < len(rows):
+        shuffled = np.random.default_rng(0).permutation(rows).tolist()
+        rows = sorted(shuffled[: reading.limit])
+        left_out |= dict.fromkeys(shuffled[reading.limit :], "it is not in the sample of --limit.")
+    return rows, dict(sorted(left_out.items()))
+
+
+def _coupled(graphs: list[Graph], reading: Reading) -> list[Graph]:
+    if reading.coupling:
+        return couple_by_distance(graphs, reading.coupling, reading.cutoff)
+    return couple_by_label(graphs, reading.edge_couplings) if reading.edge_couplings else graphs
+
+
+def _identifiers(records: Records, targets: Sequence[str]) -> dict[str, list[str]]:
+    """Columns that say so, text, and whole numbers that never repeat; and the graphs' names."""
+
+    def identifies(name: str, cells: list[str]) -> bool:
+        if is_identifier(name) or name in records.identifiers:
+            return True
+        if any(map(is_number, cells[:100])):
+            return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 2
+        return not names_parts(cells)
+
+    found = {
+        name: cells
+        for name, cells in records.columns.items()
+        if name not in targets and any(cells) and identifies(name, cells)
+    }
+    names = [graph.name or str(k) for k, graph in enumerate(records.graphs)]
+    return found if records.identifiers or names in found.values() else {"graph": names} | found
+
+
+def _among(parts: Sequence[Array], kept: Array) -> list[Array]:
+    """The parts without what was left out, and numbered as what is kept."""
+    return [(np.cumsum(kept) - 1)[part[kept[part]]] for part in parts]
+
+
+def _node_fields(records: Records, kept: Array, targets: Targets) -> dict[str, Any]:
+    sizes, rows = [graph.n for graph in records.graphs], np.flatnonzero(kept)
+    values, known = (np.split(own, np.cumsum(sizes)) for own in (targets.values, targets.known))
+    splits = [[part[targets.known[part]] for part in parts] for parts in records.node_splits]
+    return {
+        "node_targets": tuple(values[k] for k in rows),
+        "node_labelled": None if targets.known.all() else tuple(known[k] for k in rows),
+        "node_splits": tuple(Split(*_among(parts, np.repeat(kept, sizes))) for parts in splits),
+        "target_problem": "This command learns about whole graphs, not about nodes.",
+    }
+
+
+def _dataset(records: Records, reading: Reading, source: str, *, strict: bool) -> Dataset:
+    """With ``strict``, unclear targets are an error now, not once a command needs them."""
+    settled = {k: v for k, v in records.conventions.items() if not getattr(reading, k)}
+    if reading.coupling is None and (reading.cutoff or records.coupling):
+        settled["coupling"] = records.coupling or "inverse-square"
+    if reading.target:
+        settled.pop("node_target", None)
+    reading = replace(reading, **settled)
+    readable = [k for k in range(len(records.graphs)) if k not in records.problems]
+    targets, learned = None, dict[str, Any]()
+    try:
+        targets = _targets(records, readable, reading, source) if readable else None
+    except InputError as error:
+        if strict:
+            raise
+        learned["target_problem"] = str(error)
+    _name_bad_rows(records)
+    rows, left_out = _select(records, reading, source)
+    kept = np.isin(np.arange(len(records.graphs)), rows)
+    graphs = make_uniform([records.graphs[k] for k in rows], [records.places[k] for k in rows])
+    graphs = _coupled(graphs, reading)
+    if targets is not None:
+        learned |= {"task": targets.task, "target_names": targets.names}
+        if reading.node_target is not None:
+            learned |= _node_fields(records, kept, targets)
+        else:
+            values, known = targets.values[kept[readable]], targets.known[kept[readable]]
+            learned |= {"targets": values, "labelled": None if known.all() else known}
+    folds = [tuple(_among(fold, kept)) for fold in records.folds]
+    for note in (notes := records.notes()):
+        warnings.warn(note, QgtWarning, stacklevel=3)
+    identifiers = _identifiers(records, targets.names if targets else ())
+    named = len(records.node_names) == len(records.graphs)
+    return Dataset(
+        tuple(graphs),
+        folds=tuple((train, test) for train, test in folds if len(train) and len(test)),
+        split=records.split and Split(*_among(records.split, kept)),
+        node_names=tuple(records.node_names[k] for k in rows) if named else None,
+        name=Path(source).resolve().name.partition(".")[0],
+        notes=notes,
+        options=reading.shaping,
+        columns=tuple(name for name in records.columns if name not in records.identifiers),
+        source_rows=InputRows(len(kept), np.array(rows), records.columns, identifiers, left_out),
+        **learned,
+    )
 
 
 def load(source: str | Path, **options: Any) -> Dataset:
@@ -194,46 +211,40 @@ def load(source: str | Path, **options: Any) -> Dataset:
     ``options`` are the fields of :class:`Reading`. What was merged or left out is in the
     result's ``notes``, and is also raised as QgtWarning.
     """
-    known = [field.name for field in fields(Reading)]
-    if unknown := sorted(options.keys() - known):
-        raise InputError(f"load has no option {unknown[0]!r}. Its options: {', '.join(known)}.")
-    reading = Reading(**options)
-    records = _read(source, reading)
-    targets, problem = None, ""
-    try:
-        targets = _targets(records, reading, str(source))
-    except InputError as error:
-        # Commands that learn nothing must work on files whose labels are absent or unclear.
-        if reading.target or reading.task:
-            raise
-        problem = str(error)
-    rows = _select(records, reading, str(source))
-    graphs = [records.graphs[k] for k in rows]
-    if reading.coupling or reading.cutoff or records.coupling:
-        coupling = reading.coupling or records.coupling or "inverse-square"
-        reading = replace(reading, coupling=coupling)
-        graphs = couple_by_distance(graphs, coupling, reading.cutoff)
-    if reading.edge_couplings:
-        graphs = couple_by_label(graphs, reading.edge_couplings)
-    for note in (notes := records.notes()):
-        warnings.warn(note, QgtWarning, stacklevel=2)
-    values = node_values = None
-    if targets is not None and reading.node_target is None:
-        values = targets.values[rows]
-    elif targets is not None:
-        parts = np.split(targets.values, np.cumsum([graph.n for graph in records.graphs]))
-        node_values = tuple(parts[k] for k in rows)
-        problem = "This command learns about whole graphs. Leave out --node-target."
-    return Dataset(
-        tuple(graphs),
-        targets=values,
-        node_targets=node_values,
-        task=None if targets is None else targets.task,
-        target_names=() if targets is None else targets.names,
-        folds=records.folds if len(rows) == len(records.graphs) else (),
-        name=Path(source).resolve().name.partition(".")[0],
-        notes=notes,
-        options=reading.shaping,
-        columns=tuple(records.columns),
-        target_problem=problem,
-    )
+    reading = _reading(options)
+    strict = bool(reading.target or reading.task)
+    return _dataset(_read(source, reading), reading, str(source), strict=strict)
+
+
+def load_for_model(
+    source: str | Path,
+    conventions: Mapping[str, Any],
+    *,
+    target_names: Sequence[str] = (),
+    **options: Any,
+) -> Dataset:
+    """Read new data as a model's training data was read. Rows without a target are kept.
+
+    Args:
+        conventions: The ``options`` of the training data, as its run folder keeps them.
+        target_names: The model's targets. Where the new data has some, they are its targets, in
+            this order and with the missing ones empty; otherwise it has none.
+        options: As for :func:`load`. Pass the model's ``task`` too.
+    """
+    # Format 1 runs read hydrogens as written, and recorded only another choice.
+    reading = _reading({"hydrogens": "keep", **conventions, **options, "keep_unlabelled": True})
+    for name in conventions.keys() & options.keys():
+        own, asked = getattr(_reading(conventions), name), getattr(reading, name)
+        if name in ("hydrogens", "coupling", "cutoff") and own != asked:
+            message = f"The model was trained with --{name} {own}, and now reads with {asked}."
+            warnings.warn(message, QgtWarning, stacklevel=2)
+    records, strict = _read(source, reading), bool(reading.target)
+    if target_names and not (reading.target or reading.node_target):
+        found = {name: find_column(name, records.columns) for name in target_names}
+        empty = [""] * len(records.graphs)
+        own_columns = {
+            n: records.columns.pop(own, empty) if own else empty for n, own in found.items()
+        }
+        records.columns |= own_columns
+        reading = replace(reading, target=tuple(target_names))
+    return _dataset(records, reading, str(source), strict=strict)

@@ -38,7 +38,7 @@ def _oddities(dataset: Dataset) -> dict[str, int]:
     split = [graph for graph in dataset if _components(graph) > 1]
     hashes = [graph.content_hash for graph in dataset]
     conflicts = 0
-    if dataset.task == "classification" and dataset.targets is not None:
+    if dataset.targets is not None and dataset.targets.ndim == 1:
         labelled = set(zip(hashes, dataset.targets.tolist(), strict=True))
         conflicts = sum(count > 1 for count in Counter(key for key, _ in labelled).values())
     return {
@@ -70,12 +70,14 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     edges = np.array([len(graph.edges) for graph in dataset])
     values = np.concatenate(dataset.node_targets) if dataset.node_targets else dataset.targets
     classes, targets = {}, {}
-    if values is not None and dataset.task == "classification":
-        labels, counts = np.unique(values, return_counts=True)
+    if values is not None and values.ndim == 1:
+        labels, counts = np.unique(values[dataset.has_target], return_counts=True)
         classes = dict(zip(map(str, labels), counts.tolist(), strict=True))
     elif values is not None:
         for name, column in zip(dataset.target_names, values.T, strict=True):
-            targets[name] = _spread(column) | {"std": column.std()}
+            known = column[~np.isnan(column)]
+            spread = _spread(known) | {"std": known.std()} if len(known) else {}
+            targets[name] = spread | {"empty": len(column) - len(known)}
     return {
         "name": dataset.name,
         "graphs": len(dataset),

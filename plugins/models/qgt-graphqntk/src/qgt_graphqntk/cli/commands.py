@@ -23,6 +23,7 @@ from qgt_core.cli.options import (
     table,
 )
 from qgt_core.runs.outputs import writing_output
+from qgt_data import data_options
 from qgt_data.learning import (
     PredictJob,
     TrainJob,
@@ -31,7 +32,6 @@ from qgt_data.learning import (
     train_options,
     train_run,
 )
-from qgt_data.options import data_options
 from qgt_graphqntk.cli.options import choice, given, kernel_options, search_options
 from qgt_graphqntk.settings import PROTOCOLS, RUN_KIND, SCALES, Settings
 

@@ -10,7 +10,7 @@ import click
 import qgt_data
 from qgt_core import Graph
 from qgt_core.cli.options import compute_options, json_option, report, table
-from qgt_data.options import data_options
+from qgt_data import data_options
 from qgt_gtqc.distinguish import Stage, walk_classes, wl_classes
 from qgt_gtqc.distinguish.classes import MAX_AMPLITUDES
 

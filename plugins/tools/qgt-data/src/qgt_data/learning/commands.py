@@ -7,11 +7,10 @@ import click
 from qgt_core import Backend, CapabilityError, InputError, registry, split_options
 from qgt_core.cli.options import backend_options, compute_options, report, seed_option, shots_option
 from qgt_core.runs.folders import read_run
-from qgt_data.dataset import Dataset
+from qgt_data.dataset import Dataset, Split
 from qgt_data.learning.plugins import PluginModel, checked_options, offers
 from qgt_data.learning.predicting import PredictJob, predict_options, predict_run
 from qgt_data.learning.training import TrainJob, train_options, train_run
-from qgt_data.splits import Split
 
 _PREFIX = "model "
 """Starts the name in run.json, since a pack's own commands may write under the bare name."""

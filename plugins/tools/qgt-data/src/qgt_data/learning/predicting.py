@@ -14,6 +14,7 @@ from qgt_core import CapabilityError, InputError, QgtWarning
 from qgt_core.cli.options import claim_output, json_option, out_option, report, stack, table
 from qgt_core.runs.folders import opened_run
 from qgt_core.runs.outputs import writing_output
+from qgt_data.cli.options import data_options
 from qgt_data.dataset import Dataset
 from qgt_data.learning.intervals import PERCENTAGES, coverage
 from qgt_data.learning.metrics import Scores
@@ -26,7 +27,6 @@ from qgt_data.learning.tables import (
     write_csv,
 )
 from qgt_data.learning.training import gathering
-from qgt_data.options import data_options
 
 
 @dataclass(frozen=True)

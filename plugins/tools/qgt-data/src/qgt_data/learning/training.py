@@ -20,12 +20,11 @@ from qgt_core.cli.options import (
     stack,
 )
 from qgt_core.runs.folders import writing_run
-from qgt_data.dataset import Dataset
+from qgt_data.cli.options import data_options
+from qgt_data.dataset import Dataset, Split
 from qgt_data.learning.intervals import calibrate, coverage
 from qgt_data.learning.predictions import Ensemble, Predictions, Trained, predictions_of
 from qgt_data.learning.tables import score_table
-from qgt_data.options import data_options
-from qgt_data.splits import Split
 
 _FRACTION = click.FloatRange(0, 1, max_open=True)
 _TOO_LONG_TO_PRINT = ("split", "history")

@@ -12,7 +12,7 @@ from qgt_core import Array, InputError
 from qgt_data.learning.kernel_search.calibration import fit_sigmoids
 from qgt_data.learning.kernel_search.machine import KernelMachine, Outputs
 from qgt_data.learning.kernel_search.solvers import Solutions, solve, submatrix
-from qgt_data.splits import k_folds
+from qgt_data.splits.dealing import k_folds
 
 MATRICES_PER_FIT = 5
 """The most memory that one fit takes, in copies of its Gram matrix."""

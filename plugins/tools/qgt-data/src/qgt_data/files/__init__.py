@@ -1,0 +1,1 @@
+"""Bytes and text: folders, archives, downloads, tables and the numbers in their cells."""

@@ -1,0 +1,1 @@
+"""Work on graphs in memory: conversion from other libraries, couplings, colours and copies."""

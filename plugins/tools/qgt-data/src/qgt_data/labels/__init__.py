@@ -1,0 +1,1 @@
+"""What is to be learned: target columns, and the tables that supply them."""

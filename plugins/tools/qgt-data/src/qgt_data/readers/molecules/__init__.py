@@ -1,0 +1,1 @@
+"""Molecules: SMILES tables and SDF through RDKit, and XYZ."""

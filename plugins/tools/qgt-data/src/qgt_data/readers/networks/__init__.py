@@ -1,0 +1,1 @@
+"""General graphs: edge lists, matrices, graph6 and the markup formats."""

@@ -1,0 +1,1 @@
+"""Training, validation and test parts, and the folds of cross-validation."""
