@@ -15,7 +15,7 @@ from torch_geometric.utils import to_dense_adj
 
 from qgt_gtqc.pyg_transforms import AddQuantumEncodings
 
-KINDS = ["correlators", "walk", "pair-walk"]
+KINDS = ["correlators", "amplitudes", "walk", "pair-walk"]
 GRAPHS = [
     random_graph(5, weighted=True),
     Graph.from_edges(1, [], []),
@@ -52,6 +52,13 @@ def test_a_walk_is_the_exponential_of_twice_the_adjacency_matrix():
         expected = np.abs(scipy.linalg.expm(-2j * time * GRAPHS[0].adjacency())) ** 2
         np.testing.assert_allclose(dense(data)[0, ..., channel], expected, atol=1e-6)
         np.testing.assert_allclose(data.quantum_pe[:, channel], expected.diagonal(), atol=1e-6)
+
+
+def test_amplitudes_are_the_exponential_of_the_adjacency_matrix():
+    data = AddQuantumEncodings("amplitudes", times=[0.4])(as_data(GRAPHS[0]))
+    expected = scipy.linalg.expm(-0.4j * GRAPHS[0].adjacency())
+    np.testing.assert_allclose(dense(data)[0] @ [1, 1j], expected, atol=1e-6)
+    np.testing.assert_allclose(data.quantum_pe.numpy() @ [1, 1j], expected.diagonal(), atol=1e-6)
 
 
 def test_two_particles_on_a_path_of_three_are_one_hole():

@@ -1,44 +1,67 @@
-"""Quantum attention and quantum encodings for PyTorch Geometric."""
-
-from typing import Any
+"""Quantum attention for PyTorch Geometric. It works on the user's PyG, and imports none."""
 
 import torch
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from qgt_core import Graph, InputError
-from qgt_gtqc.drop_in import BatchedLayer, as_array, split_batch
+from qgt_core import Array, InputError
+from qgt_core.graph import distinct_edges
+from qgt_data import from_pyg
+from qgt_gtqc.conv import QuantumConvBase
+from qgt_gtqc.nodes.attention import adjacency
+
+__all__ = ["QuantumConv", "from_pyg"]
 
 
-def _graphs(
-    n: int, edge_index: Tensor, batch: Tensor | None, weights: Tensor | None
-) -> list[Graph]:
-    if batch is not None and bool((batch.diff() < 0).any()):
-        raise InputError("batch must be sorted, as a PyG DataLoader gives it.")
-    return split_batch([n] if batch is None else batch.bincount().tolist(), edge_index, weights)
+def _role(tensor: Tensor) -> str:
+    if tensor.ndim > 1:
+        return "edge_attr"
+    return "edge_weight" if tensor.is_floating_point() else "batch"
 
 
-class QuantumConv(BatchedLayer):
-    """``layer(x, edge_index, batch, edge_weight=None)``, like PyG's GPSConv.
+def _owners(n: int, edge_index: Tensor, batch: Tensor | None) -> Array:
+    if batch is None:
+        edges = distinct_edges(n, edge_index.long().cpu().numpy().T).edges
+        return connected_components(adjacency(n, edges), directed=False)[1]
+    if batch.shape != (n,) or batch.is_floating_point() or bool((batch < 0).any()):
+        raise InputError(
+            f"batch must hold a graph's number for each of {n} nodes. If these are attributes of "
+            "edges, pass them as edge_attr=..."
+        )
+    return batch.cpu().numpy()
 
-    Attention is global, so it needs ``batch``; pass None for a single graph.
+
+class QuantumConv(QuantumConvBase):
+    """``layer(x, edge_index, batch=None, edge_weight=None, edge_attr=None)``.
+
+    Attention spans each graph of ``batch``. Without ``batch``, as inside PyG's GPSConv, it spans
+    each connected component, so graphs never mix.
+
+    PyG's layers differ in their third argument, and this one stands in for any of them: a vector
+    of integers there is ``batch``, one of real numbers ``edge_weight``, and a table ``edge_attr``.
     """
 
     def forward(
         self,
         x: Tensor,
         edge_index: Tensor,
+        *others: Tensor | None,
         batch: Tensor | None = None,
         edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> Tensor:
-        return self.mix(x, _graphs(len(x), edge_index, batch, edge_weight))
-
-
-def from_pyg(data: Any) -> list[Graph]:
-    """The graphs of a PyG Data or Batch, with ``x``, ``z``, ``pos`` and ``edge_weight``."""
-    edges = torch.empty(2, 0) if data.edge_index is None else data.edge_index
-    weights = None if data.edge_weight is None else data.edge_weight.detach()
-    bare = _graphs(data.num_nodes, edges, data.batch, weights)
-    keys = {"features": "x", "node_labels": "z", "positions": "pos"}
-    sizes = [graph.n for graph in bare]
-    parts = {name: data[key].split(sizes) for name, key in keys.items() if key in data}
-    return [g.replace(**{n: as_array(p[k]) for n, p in parts.items()}) for k, g in enumerate(bare)]
+        given = {"batch": batch, "edge_weight": edge_weight, "edge_attr": edge_attr}
+        for place, tensor in enumerate(others):
+            if tensor is None:
+                continue
+            role = _role(tensor)
+            after_batch = place == 1 and (others[0] is None or _role(others[0]) == "batch")
+            if after_batch and (role == "batch" or self.edge_dim is None):
+                role = "edge_weight"  # The order of the signature.
+            if given[role] is not None:
+                raise InputError(f"{role} was given twice. Pass each argument by its name.")
+            given[role] = tensor
+        batch, edge_weight, edge_attr = given.values()
+        if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+            raise InputError("QuantumConv needs an edge_index. Leave out ToSparseTensor.")
+        return self.mix(x, _owners(len(x), edge_index, batch), edge_index, edge_weight, edge_attr)

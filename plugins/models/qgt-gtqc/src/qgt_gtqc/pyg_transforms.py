@@ -19,8 +19,9 @@ from qgt_core import (
     execute,
 )
 from qgt_core.runs.resources import require_memory
-from qgt_core.walks import Occupations, placements, walk_programs
-from qgt_gtqc.pyg import from_pyg
+from qgt_core.walks import Occupations, placements, walk_amplitudes, walk_programs
+from qgt_gtqc.conv import Parts
+from qgt_gtqc.quantum.amplitudes import TIME_STEP, TIMES, channels_last
 from qgt_gtqc.quantum.angles import random_angles
 
 try:
@@ -29,8 +30,12 @@ try:
 except ImportError as error:
     raise PluginError('The transform needs PyTorch Geometric: pip install ".[pyg]".') from error
 
-_CHOICES = {"kind": ("correlators", "walk", "pair-walk"), "pairs": ("all", "edges", None)}
+_CHOICES = {
+    "kind": ("correlators", "amplitudes", "walk", "pair-walk"),
+    "pairs": ("all", "edges", None),
+}
 _TIMES = np.arange(1, 9) / 8
+_AMPLITUDE_TIMES = TIME_STEP * np.arange(1, TIMES + 1)
 
 
 class AddQuantumEncodings(BaseTransform):
@@ -38,12 +43,13 @@ class AddQuantumEncodings(BaseTransform):
 
     Args:
         kind: "correlators": the nine of each graph state, and at a node their mean over the other
-            nodes. "walk": the chance that a particle from i is at j, and at a node that it is
-            back. "pair-walk": two particles start on all edges at once; the chance that they are
-            at i and j, and at a node that one is there.
+            nodes. "amplitudes": the real and imaginary parts of exp(-i t A)_ij, and at a node
+            those of its own entry. "walk": the chance that a particle from i is at j, and at a
+            node that it is back. "pair-walk": two particles start on all edges at once; the
+            chance that they are at i and j, and at a node that one is there.
         angles: For correlators, (2 depth + 1,) or (states, 2 depth + 1). By default four states
             of depth 1, drawn with ``seed``.
-        times: For walks, one channel each. By default 1/8, 2/8, ..., 1.
+        times: For amplitudes, by default 0.5, 1, ..., 4. For the walks, 1/8, 2/8, ..., 1.
         pairs: "all" attaches ``quantum_pair_index`` (2, nodes**2) and ``quantum_pair_attr``;
             "edges" attaches ``quantum_edge_attr``, a row for each column of ``edge_index``;
             None attaches neither.
@@ -76,8 +82,11 @@ class AddQuantumEncodings(BaseTransform):
         if (angles if walking else times) is not None:
             raise InputError('angles belong to kind="correlators", and times to the walks.')
         self.kind, self.angles, self.times = kind, None, np.empty(0)
+        if kind == "amplitudes" and hamiltonian not in (None, "xy"):
+            raise InputError('Amplitudes are those of "xy". Leave out hamiltonian.')
         if walking:
-            self.times = checked_parameters("times", np.ravel(_TIMES if times is None else times))
+            usual = _AMPLITUDE_TIMES if kind == "amplitudes" else _TIMES
+            self.times = checked_parameters("times", np.ravel(usual if times is None else times))
         else:
             drawn = random_angles(4, 1, np.random.default_rng(seed))
             self.angles = np.atleast_2d(checked_angles(drawn if angles is None else angles))
@@ -90,13 +99,18 @@ class AddQuantumEncodings(BaseTransform):
     @property
     def channels(self) -> int:
         """The width of every encoding."""
-        return len(self.times) if self.angles is None else 9 * len(self.angles)
+        if self.angles is not None:
+            return 9 * len(self.angles)
+        return len(self.times) * (2 if self.kind == "amplitudes" else 1)
+
+    @property
+    def _job(self) -> dict[str, Any]:
+        return {"backend": self.backend, "shots": self.shots, "seed": self.seed}
 
     def _walk(self, graph: Graph, starts: Array) -> Array:
         """(starts, placements, times) probabilities."""
         programs = walk_programs(graph, starts, self.times, self.hamiltonian, self.anisotropy)
-        job: dict[str, Any] = {"backend": self.backend, "shots": self.shots, "seed": self.seed}
-        results = execute(programs, Occupations(starts.shape[-1]), **job)
+        results = execute(programs, Occupations(starts.shape[-1]), **self._job)
         return np.array([result.values for result in results]).swapaxes(1, 2)
 
     def _encode(self, graph: Graph) -> tuple[Array, Array]:
@@ -107,7 +121,9 @@ class AddQuantumEncodings(BaseTransform):
             values = correlations(graph, *state, self.backend, self.shots, self.seed)
             pairs = np.moveaxis(values, 0, 2).reshape(n, n, -1)
             return (pairs.sum(axis=1) - pairs[own, own]) / max(n - 1, 1), pairs
-        if self.kind == "walk":
+        if self.kind == "amplitudes":
+            pairs = channels_last(walk_amplitudes([graph], self.times, **self._job)[0].values)
+        elif self.kind == "walk":
             pairs = self._walk(graph, own[:, None])
         else:
             pairs = np.zeros((n, n, self.channels))
@@ -124,8 +140,10 @@ class AddQuantumEncodings(BaseTransform):
                 "transforms that build edges, and before ToSparseTensor or ToDense."
             )
         weights = data.get(self.weight_attr) if self.weight_attr else None
-        structure = {"batch": data.batch, "num_nodes": data.num_nodes}
-        graphs = from_pyg(Data(edge_index=data.edge_index, edge_weight=weights, **structure))
+        owners = np.zeros(data.num_nodes, int) if data.batch is None else data.batch.cpu().numpy()
+        if np.any(np.diff(owners) < 0):
+            raise InputError("batch must be sorted, as a PyG DataLoader gives it.")
+        graphs = Parts.of(owners, data.edge_index, weights).graphs
         require_memory(
             sum(graph.n**2 for graph in graphs) * (28 * self.channels + 32),
             f"Encoding all pairs of {data.num_nodes:,} nodes",
