@@ -17,7 +17,9 @@ from .predicting import read_for_prediction as read_for_prediction
 from .predictions import Ensemble as Ensemble
 from .predictions import Predictions as Predictions
 from .predictions import Trained as Trained
+from .predictions import all_targets as all_targets
 from .predictions import predictions_of as predictions_of
+from .predictions import row_names as row_names
 from .tables import score_table as score_table
 from .tables import write_csv as write_csv
 from .training import TrainedRun as TrainedRun

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from qgt_core import (
     Array,
+    CapabilityError,
     Graph,
     InputError,
     Model,
@@ -72,8 +74,20 @@ def resumable_epochs(
     checkpoint.discard()
 
 
+@dataclass(frozen=True)
+class TargetForm:
+    """The shape of one row of targets, and the sorted labels where it is one class."""
+
+    shape: tuple[int, ...]
+    classes: Array | None
+
+    @classmethod
+    def of(cls, task: str, y: Array) -> Self:
+        return cls(y.shape[1:], np.unique(y) if task == "classification" and y.ndim == 1 else None)
+
+
 def checked_predictions(
-    values: ArrayLike, probabilities: ArrayLike | None, count: int, like: "TargetForm"
+    values: ArrayLike, probabilities: ArrayLike | None, count: int, like: TargetForm
 ) -> Predictions:
     """What a plugin returned for ``count`` rows, or an error that says what is wrong with it."""
     values = np.asarray(values)
@@ -94,18 +108,6 @@ def checked_predictions(
     if chances.shape != shape or not np.all((chances > -1e-6) & (chances < 1 + 1e-6)):
         raise PluginError(f"Its probabilities must lie from 0 to 1, and have shape {shape}.")
     return Predictions(values, chances, like.classes)
-
-
-@dataclass(frozen=True)
-class TargetForm:
-    """The shape of one row of targets, and the sorted labels where it is one class."""
-
-    shape: tuple[int, ...]
-    classes: Array | None
-
-    @classmethod
-    def of(cls, task: str, y: Array) -> Self:
-        return cls(y.shape[1:], np.unique(y) if task == "classification" and y.ndim == 1 else None)
 
 
 @dataclass
@@ -131,33 +133,35 @@ class PluginModel:
         stored = {key: value for key, value in options.items() if key not in shared}
         return cls(lambda: plugin(task=task, **options), task, stored)
 
+    def _fitted(self, graphs: Sequence[Graph], y: Array) -> tuple[Any, TargetForm]:
+        """A new model, fitted on the rows that have a value."""
+        empty = np.isnan(y) if y.dtype.kind == "f" else np.zeros(y.shape, bool)
+        if not len(rows := np.flatnonzero(~empty.reshape(len(y), -1).all(axis=1))):
+            raise InputError("A target has no value among the training graphs.")
+        model = self.make()
+        model.fit([graphs[k] for k in rows], y[rows])
+        return model, TargetForm.of(self.task, y[rows])
+
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        y, model = np.asarray(y), self.make()
+        y = np.asarray(y)
         y = y.ravel() if y.size == len(y) else y
         plain = y.ndim == 1 or (self.task == "regression" and not np.isnan(y).any())
-        self.parts = []
-        for column in [y] if plain or getattr(model, "multi_task", False) else y.T:
-            rows = np.arange(len(y))
-            if column is not y:
-                rows, model = np.flatnonzero(~np.isnan(column)), self.make()
-                if not len(rows):
-                    raise InputError("A target has no value among the training graphs.")
-            own = column[rows]
-            own = own.astype(int) if column is not y and self.task == "classification" else own
-            model.fit([graphs[k] for k in rows], own)
-            self.parts.append((model, TargetForm.of(self.task, own)))
+        columns = [y] if plain or getattr(self.make(), "multi_task", False) else y.T
+        self.parts = [self._fitted(graphs, column) for column in columns]
         return self
 
     def predictions(self, graphs: Sequence[Graph]) -> Predictions:
         each = []
         for model, form in self.parts:
             ranks = self.task == "classification" and offers(model, "probabilities")
-            chances = model.probabilities(graphs) if ranks else None
+            chances = None
+            with suppress(CapabilityError):
+                chances = model.probabilities(graphs) if ranks else None
             each.append(checked_predictions(model.predict(graphs), chances, len(graphs), form))
         if len(each) == 1:
             return each[0]
         values = np.column_stack([one.values for one in each]).astype(float)
-        if each[0].probabilities is None:
+        if any(one.probabilities is None for one in each):
             return Predictions(values)
         ones = [np.dot(np.asarray(one.probabilities), np.asarray(one.classes) == 1) for one in each]
         return Predictions(values, np.column_stack(ones))

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from qgt_core import Array, CapabilityError, Graph, InputError
+from qgt_data.dataset import Dataset
 from qgt_data.learning.metrics import Scores, score
 
 
@@ -57,6 +58,21 @@ class Predictions:
     def score(self, task: str, y: Array) -> Scores:
         """Every metric that applies."""
         return score(task, y, self.values, self.probabilities, self.classes)
+
+
+def all_targets(dataset: Dataset) -> Array:
+    """The targets of all graphs; in a node task, of all their nodes, end to end."""
+    if dataset.node_targets is not None:
+        return np.concatenate(dataset.node_targets)
+    return dataset.require_targets()
+
+
+def row_names(dataset: Dataset, *, per_node: bool) -> list[Any]:
+    """The user's name, or else the number, of each graph; or of each node, end to end."""
+    if not per_node:
+        return [graph.name or str(k) for k, graph in enumerate(dataset)]
+    names = dataset.node_names or [np.arange(graph.n) for graph in dataset]
+    return [name for own in names for name in own.tolist()]
 
 
 def predictions_of(model: Any, graphs: Sequence[Graph], task: str) -> Predictions:

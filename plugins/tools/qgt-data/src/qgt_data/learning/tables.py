@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
-import numpy as np
-
 from qgt_core import Array
 from qgt_core.cli.options import table
+from qgt_data.dataset import InputRows
 from qgt_data.learning.metrics import Scores
 from qgt_data.learning.predictions import Predictions
 
@@ -25,7 +24,7 @@ _TITLES = {
     "rmse": "RMSE",
     "r2": "R2",
     "standardised_mae_sum": "sum of standardised MAEs",
-    "interval_coverage": "inside the 90% interval",
+    "interval_coverage": "inside the interval",
 }
 
 
@@ -53,7 +52,8 @@ def prediction_columns(
     """For each target its prediction, then its probabilities or its interval."""
     values = found.values.reshape(len(found.values), -1)
     columns: dict[str, Array] = {}
-    for k, target in enumerate(targets):
+    unnamed = [f"y{k}" for k in range(values.shape[1])] if values.shape[1] > 1 else ["y"]
+    for k, target in enumerate(targets or unnamed):
         columns[f"{target}_prediction"] = values[:, k]
         if found.probabilities is not None and found.values.ndim == 2:
             columns[f"{target}_prediction"] = values[:, k].astype(int)
@@ -69,21 +69,17 @@ def prediction_columns(
     return {name: column.tolist() for name, column in columns.items()}
 
 
-def table_rows(
-    identifiers: Columns, results: Columns, used: Array, problems: Sequence[str]
-) -> Iterator[Sequence[Any]]:
-    """The header, then every input row. ``results`` are of the rows ``used``, in that order."""
-    names = list(identifiers)
+def table_rows(rows: InputRows, results: Columns) -> Iterator[Sequence[Any]]:
+    """The header, then every input row. ``results`` have a cell for each row that was kept."""
+    names = list(rows.identifiers)
     for name in (*results, "problem"):
         while name in names:  # The user's own columns keep their names.
             name += "_"
         names.append(name)
     yield names
-    place = np.full(len(problems), -1)
-    place[used] = np.arange(len(used))
-    for row, k in enumerate(place.tolist()):
-        cells = [None if k < 0 else column[k] for column in results.values()]
-        yield [*(column[row] for column in identifiers.values()), *cells, problems[row]]
+    predicted = dict(zip(rows.kept.tolist(), zip(*results.values(), strict=True), strict=True))
+    for row, own in enumerate(zip(*rows.identifiers.values(), strict=True)):
+        yield [*own, *predicted.get(row, [None] * len(results)), rows.problems.get(row)]
 
 
 def score_table(parts: Mapping[str, Scores], targets: Sequence[str]) -> str:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 import qgt_data
-from qgt_core import Array, Progress
+from qgt_core import Progress
 from qgt_core.cli.options import (
     Command,
     claim_output,
@@ -23,7 +22,13 @@ from qgt_core.runs.folders import writing_run
 from qgt_data.cli.options import data_options
 from qgt_data.dataset import Dataset, Split
 from qgt_data.learning.intervals import calibrate, coverage
-from qgt_data.learning.predictions import Ensemble, Predictions, Trained, predictions_of
+from qgt_data.learning.predictions import (
+    Ensemble,
+    Predictions,
+    Trained,
+    all_targets,
+    predictions_of,
+)
 from qgt_data.learning.tables import score_table
 
 _FRACTION = click.FloatRange(0, 1, max_open=True)
@@ -108,13 +113,6 @@ def train_options(*, validation: float = 0.1, test: float = 0.1) -> Callable[[Co
     return gathering(TrainJob, options)
 
 
-def all_targets(dataset: Dataset) -> Array:
-    """The targets of all graphs; in a node task, of all their nodes, end to end."""
-    if dataset.node_targets is not None:
-        return np.concatenate(dataset.node_targets)
-    return dataset.require_targets()
-
-
 def training_record(
     model: Any, dataset: Dataset, split: Split, known: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
@@ -153,14 +151,6 @@ def training_record(
     return record
 
 
-def _split(job: TrainJob, dataset: Dataset, seed: int) -> Split:
-    y = all_targets(dataset)
-    labels = y if dataset.task == "classification" and y.ndim == 1 else None
-    return qgt_data.split(
-        len(y), seed=seed, labels=labels, validation=job.validation, test=job.test
-    )
-
-
 def _members(count: int, fit: Callable[[int], Trained]) -> list[Trained]:
     if count == 1:
         return [fit(0)]
@@ -197,7 +187,9 @@ def train_run(
     if writes:
         claim_output(out, overwrite=job.overwrite, model=kind)
     dataset = qgt_data.load(job.data, **job.reading)
-    split = _split(job, dataset, seed)
+    all_targets(dataset)  # Says why there are none.
+    fractions = {"validation": job.validation, "test": job.test}
+    split = qgt_data.choose_split(dataset, job.split, seed=seed, **fractions)
     models = _members(job.ensemble, lambda k: fit(dataset, split, (seed + k) % 2**32))
     if not writes:
         return TrainedRun(out, dataset, split, models, {}, "")
