@@ -20,7 +20,7 @@ JOBS = {
     "qgt_compare": "compare tiny --models graph-size,weisfeiler-lehman --folds 6",
     "qgt_gtqc": "gtqc train tiny --epochs 40 --width 16 --layers 1",
 }
-EAGER_CHECKPOINTS = "import qgt_gtqc.training.checkpoints as c; c.SECONDS_BETWEEN = 0"
+EAGER_CHECKPOINTS = "import qgt_core.runs.checkpoints as c; c.SECONDS_BETWEEN = 0"
 
 
 def outcome(out):

@@ -11,6 +11,6 @@ from qgt_gtqc.training.trainer import build_trainer
 
 with ranks.torchrun_group():
     trainer = build_trainer(qgt_data.load("tiny"), Settings(train_angles="always"))
-    trainer.backward(trainer.inputs.nodes, trainer.graphs[:7], move_angles=True)
+    trainer.backward(trainer.inputs, trainer.graphs[:7], move_angles=True)
     if ranks.rank() == 0:
         torch.save({name: p.grad for name, p in trainer.model.named_parameters()}, sys.argv[1])

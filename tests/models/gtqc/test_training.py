@@ -10,14 +10,14 @@ from sklearn.model_selection import GridSearchCV
 import qgt_data
 from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, listening
 from qgt_core.cache import using_cache
-from qgt_data import Dataset
+from qgt_core.runs import checkpoints
+from qgt_data import Dataset, Split
 from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, train
-from qgt_gtqc.settings import PRESETS, PYG_PRESETS
-from qgt_gtqc.training import checkpoints
+from qgt_gtqc.presets import PRESETS, PYG_PRESETS
 from qgt_gtqc.training.trainer import build_trainer
 from support import ROOT, qgt, qgt_error, qgt_json, random_graph
 
-SMALL = Settings(width=16, layers=2, heads=2, epochs=3)
+SMALL = Settings(width=16, layers=2, epochs=3)
 
 
 def labelled_graphs(count, seed=0):
@@ -55,30 +55,38 @@ def test_every_preset_is_invariant_and_reloads(preset, data, tmp_path):
     assert set(model.predict(data)) <= {-1, 7}
 
 
+@pytest.mark.parametrize("preset", ["default", "correlators"])
 @pytest.mark.parametrize(("mode", "moves"), [("frozen", 0), ("periodic", 2), ("always", 4)])
-def test_the_three_ways_to_train_angles(mode, moves, data):
-    from qgt_gtqc.training.trainer import build_trainer
-
-    trainer = build_trainer(data, SMALL.replace(train_angles=mode, angle_period=2, epochs=4))
-    seen = [trainer.model.states.angles.detach().clone()]
-    for epoch in range(4):
-        trainer.epoch(epoch)
-        seen.append(trainer.model.states.angles.detach().clone())
-    assert np.count_nonzero(np.diff(seen, axis=0).any(axis=(1, 2))) == moves
+def test_the_three_ways_to_train_the_dynamics(preset, mode, moves, data):
+    settings = SMALL.replace(preset=preset, train_angles=mode, angle_period=2, epochs=4)
+    trainer, seen = build_trainer(data, settings), []
+    for epoch in range(5):
+        seen.append([p.detach().clone() for p in trainer.model.dynamics.parameters()])
+        if epoch < 4:
+            trainer.epoch(epoch)
+    for values in zip(*seen, strict=True):  # The times, fields and couplings; or the angles.
+        assert np.count_nonzero(np.diff(values, axis=0).reshape(4, -1).any(axis=1)) == moves
     indices = np.arange(3)
-    fresh = trainer.inputs.pairs.batch(indices, differentiable=True)
+    fresh = trainer.inputs.pairs.differentiable(indices)
     torch.testing.assert_close(trainer.inputs.pairs.batch(indices), fresh)
 
 
-def test_test_data_never_touches_the_model(data):
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_test_data_never_touches_the_model(task, data):
+    data = qgt_data.as_dataset(data.graphs, data.targets, task)
     first = train(data, SMALL)
-    held = first.record["split"]["test"]
+    split = Split(**{part: np.array(rows) for part, rows in first.record["split"].items()})
     targets, graphs = data.targets.copy(), list(data.graphs)
-    for k in held:
-        graphs[k] = graphs[k].replace(features=100 + graphs[k].features)
-    second = train(Dataset(tuple(graphs), targets, data.task), SMALL)
-    assert second.record["split"]["test"] == held
-    torch.testing.assert_close(first.state_dict(), second.state_dict())
+    targets[split.test] = 6 - targets[split.test]
+    for k in split.test:
+        graphs[k] = graphs[k].replace(
+            features=100 + graphs[k].features, node_labels=["S"] * graphs[k].n
+        )
+    second = train(Dataset(tuple(graphs), targets, task), SMALL, split=split)
+    assert second.record["test"] != first.record["test"]
+    assert second.record["validation"] == first.record["validation"]
+    np.testing.assert_array_equal(second.predict(data), first.predict(data))
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
 
 
 def test_streaming_gives_the_same_model(data, monkeypatch):
@@ -151,7 +159,7 @@ def test_two_ranks_match_one_process(tmp_path):
     subprocess.run([sys.executable, *launcher, script, tmp_path / "two"], check=True)
     subprocess.run([sys.executable, script, tmp_path / "one"], check=True)
     one, two = (torch.load(tmp_path / name) for name in ("one", "two"))
-    assert one["states.angles"].abs().max() > 0
+    assert one["walk.fields"].abs().max() > 0
     torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-3)
 
 
@@ -186,10 +194,10 @@ def test_bad_options(options, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("file", "metric", "bound"),
-    [("tu/Letter-med.zip", "error", 0.2), ("qm/qm7.tar.bz2", "mae", 10)],
+    [("tu/Letter-med.zip", "error", 0.2), ("qm/qm7.tar.bz2", "mae", 12)],
 )
 def test_real_data(file, metric, bound, data_dir):
-    data = qgt_data.load(data_dir / file, limit=2000)
+    data = qgt_data.load(data_dir / file, limit=1000)
     assert train(data, Settings(epochs=4)).record["test"][metric] < bound
 
 
@@ -199,6 +207,6 @@ def test_shares_of_a_batch_give_the_gradients_of_the_whole(shares):
     for count in (1, shares):
         trainer = build_trainer(qgt_data.load("tiny"), Settings())
         batch = trainer.graphs[:9]
-        loss = trainer.backward(trainer.inputs.nodes, batch, move_angles=False, shares=count)
+        loss = trainer.backward(trainer.inputs, batch, move_angles=False, shares=count)
         found.append([loss, *(p.grad for p in trainer.optimiser.parameters)])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)

@@ -1,6 +1,9 @@
-"""GTQC for scikit-learn, and for ``qgt compare``."""
+"""GTQC for scikit-learn, and as a plugin of kind "model" for ``qgt compare``."""
 
+import inspect
 from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,11 +11,30 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from qgt_core import Array, Backend, Graph
-from qgt_data import Dataset
+import qgt_data
+from qgt_core import Array, Graph, InputError
 from qgt_data.dataset import Task
+from qgt_gtqc.model import GraphModel
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.training.trainer import train
+
+_TRAIN_OPTIONS = {"backend": None, "device": None, "validation": 0.1}
+_PARAMETERS = {setting.name: setting.default for setting in fields(Settings)} | _TRAIN_OPTIONS
+
+
+def _signature(**defaults: Any) -> inspect.Signature:
+    """scikit-learn and ``qgt compare`` read a class's options from the signature of __init__."""
+    kind = inspect.Parameter
+    options = [kind(name, kind.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
+    return inspect.Signature([kind("self", kind.POSITIONAL_OR_KEYWORD), *options])
+
+
+def _trained(graphs: Any, y: ArrayLike | None, task: Task, given: dict[str, Any]) -> GraphModel:
+    settings = Settings(**{name: v for name, v in given.items() if name not in _TRAIN_OPTIONS})
+    options = {name: value for name, value in given.items() if name in _TRAIN_OPTIONS}
+    return train(
+        qgt_data.as_dataset(graphs, y, task), settings, split="random", test=0.0, **options
+    )
 
 
 class _Estimator(BaseEstimator):
@@ -20,57 +42,43 @@ class _Estimator(BaseEstimator):
 
     task: ClassVar[Task]
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        width: int | None = None,
-        layers: int | None = None,
-        heads: int | None = None,
-        softmax: bool = False,
-        hamiltonian: str = "ising",
-        anisotropy: float = 0.5,
-        depth: int = 1,
-        shots: int | None = None,
-        train_angles: str | None = None,
-        angle_period: int = 10,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        weight_decay: float | None = None,
-        input_noise: float | None = None,
-        seed: int = 0,
-        backend: Backend = None,
-        device: str | None = None,
-        validation: float = 0.1,
-    ) -> None:
-        given = locals()
-        self.__dict__.update({name: given[name] for name in self._get_param_names()})
+    def __init__(self, **given: Any) -> None:
+        _signature(**_PARAMETERS).bind(self, **given)
+        self.__dict__.update(_PARAMETERS | given)
 
-    def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        """Train, holding out the ``validation`` fraction to choose the epoch."""
-        parameters = self.get_params(deep=False)
-        options = {name: parameters.pop(name) for name in ("backend", "device", "validation")}
-        data = Dataset(tuple(graphs), np.asarray(y), self.task)
-        self.model_ = train(data, Settings(**parameters), test=0.0, **options)
-        self.target_shape_ = np.shape(y)[1:]
+    __init__.__signature__ = _signature(**_PARAMETERS)  # type: ignore[attr-defined]
+
+    def fit(self, graphs: Any, y: ArrayLike | None = None) -> Self:
+        """Train, holding out the ``validation`` fraction to choose the epoch.
+
+        ``graphs`` may be qgt's, PyG's, DGL's or NetworkX's, or SMILES. ``y`` defaults to theirs.
+        """
+        self.model_ = _trained(graphs, y, self.task, self.get_params(deep=False))
+        self.target_shape_ = None if y is None else np.shape(y)[1:]
         return self
 
-    def predict(self, graphs: Sequence[Graph]) -> Array:
+    def predict(self, graphs: Any) -> Array:
         check_is_fitted(self)
-        return self.model_.predict(graphs).reshape(-1, *self.target_shape_)
+        values = self.model_.predict(graphs)
+        return values if self.target_shape_ is None else values.reshape(-1, *self.target_shape_)
+
+    def embeddings(self, graphs: Any) -> Array:
+        """The vector from which each prediction is made."""
+        check_is_fitted(self)
+        return self.model_.embeddings(graphs)
 
 
 class GTQCClassifier(ClassifierMixin, _Estimator):
-    """Graph classification. ``X`` is a list of graphs."""
+    """Graph classification. ``X`` is a list of graphs; ``y`` has labels, or 0/1 columns."""
 
     task = "classification"
 
     @property
     def classes_(self) -> Array:
-        return np.asarray(self.model_.target_coder.classes)  # type: ignore[union-attr]
+        classes = self.model_.classes
+        return np.arange(self.model_.target_coder.outputs) if classes is None else classes
 
-    def predict_proba(self, graphs: Sequence[Graph]) -> Array:
+    def predict_proba(self, graphs: Any) -> Array:
         check_is_fitted(self)
         return self.model_.probabilities(graphs)
 
@@ -82,36 +90,64 @@ class GTQCRegressor(RegressorMixin, _Estimator):
 
 
 class QuantumModel:
-    """A graph transformer whose attention comes from the correlators of quantum graph states."""
+    """A graph transformer whose attention comes from the amplitudes of a quantum walk."""
 
     quantum: ClassVar[bool] = True
+    multi_task: ClassVar[bool] = True
+    cacheable: ClassVar[bool] = True
     preset: ClassVar[str] = "default"
 
-    def __init__(self, task: Task, seed: int = 0) -> None:
-        kind: Any = GTQCClassifier if task == "classification" else GTQCRegressor
-        self.estimator = kind(preset=self.preset, seed=seed)
+    def __init__(self, task: Task, seed: int = 0, **options: Any) -> None:
+        _signature(**_PARAMETERS).bind(self, **options)
+        self.task, self.options = task, {"preset": self.preset, "seed": seed} | options
+        if Settings(**{k: v for k, v in self.options.items() if k not in _TRAIN_OPTIONS}).quantum:
+            return
+        if self.quantum and not options.get("aggregator"):
+            raise InputError("For a classical preset, name the model gtqc-classical.")
+
+    __init__.__signature__ = _signature(task=None, **_PARAMETERS)  # type: ignore[attr-defined]
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        self.estimator.fit(graphs, y)
+        self.model = _trained(graphs, y, self.task, self.options)
         return self
 
     def predict(self, graphs: Sequence[Graph]) -> Array:
-        return np.asarray(self.estimator.predict(graphs))
+        return self.model.predict(graphs)
+
+    def probabilities(self, graphs: Sequence[Graph]) -> Array:
+        return self.model.probabilities(graphs)
+
+    def embeddings(self, graphs: Sequence[Graph]) -> Array:
+        return self.model.embeddings(graphs)
 
     def attention(self, graph: Graph) -> Array:
         """The strength of attention between nodes: its root mean square over layers and maps."""
-        return np.sqrt(np.mean(self.estimator.model_.attention(graph) ** 2, axis=(0, 1)))
+        return np.sqrt(np.mean(self.model.attention(graph) ** 2, axis=(0, 1)))
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder / "gtqc")
+
+    def load(self, folder: Path) -> Self:
+        options = {name: self.options.get(name) for name in ("backend", "device", "shots")}
+        self.model = GraphModel.load(folder / "gtqc", **options)
+        return self
 
 
 class ClassicalPairsModel(QuantumModel):
-    """GTQC's network, with random walks or distances in place of correlators."""
+    """GTQC's network, with classical random walks in place of the quantum walk."""
 
     quantum = False
     preset = "classical"
 
 
-class MessagePassingModel(QuantumModel):
+class PolynomialModel(ClassicalPairsModel):
+    """GTQC's network, with polynomials of the adjacency matrix in place of the quantum walk."""
+
+    strong: ClassVar[bool] = True
+    preset = "polynomials"
+
+
+class MessagePassingModel(ClassicalPairsModel):
     """GTQC's layers, mixing neighbours only."""
 
-    quantum = False
     preset = "mpnn"

@@ -7,39 +7,29 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from qgt_core import Array, Graph
+from qgt_core import Graph
 from qgt_data import Dataset
+from qgt_data.drawing import caption, layout
 from qgt_gtqc.model import GraphModel
-from qgt_gtqc.settings import PYG_PRESETS
 
 MAX_DRAWN_NODES = 60
 
 
-def example_graphs(model: GraphModel, data: Dataset) -> list[tuple[str, Graph]]:
+def example_graphs(model: object, data: Dataset) -> list[tuple[str, Graph]]:
     """Up to three titled graphs worth drawing, from different classes where there are classes.
 
     There are none if drawing would submit work to a remote device, or without attention.
     """
-    if model.settings.preset in PYG_PRESETS or (model.states and model.states.remote):
+    if not isinstance(model, GraphModel) or model.settings.recipe.from_pyg:
+        return []
+    if model.dynamics and model.dynamics.remote:
         return []
     small = [k for k, graph in enumerate(data) if graph.n <= MAX_DRAWN_NODES]
     small.sort(key=lambda k: abs(data.graphs[k].n - 14))
-    if data.task == "classification" and data.targets is not None:
+    if data.task == "classification" and data.targets is not None and data.targets.ndim == 1:
         small = [small[k] for k in np.unique(data.targets[small], return_index=True)[1]]
         return [(f"class {data.targets[k]}", data.graphs[k]) for k in small[:3]]
     return [(data.graphs[k].name or f"graph {k}", data.graphs[k]) for k in small[:3]]
-
-
-def _layout(graph: Graph) -> Array:
-    """Given coordinates on their two widest axes, else a layout that follows path lengths."""
-    if graph.positions is not None and graph.positions.shape[1] >= 2 and graph.n > 1:
-        centred = graph.positions - graph.positions.mean(axis=0)
-        return centred @ np.linalg.svd(centred)[2][:2].T
-    import networkx
-
-    drawn = networkx.from_numpy_array(graph.adjacency(weighted=False))
-    spread = networkx.kamada_kawai_layout if networkx.is_connected(drawn) else networkx.shell_layout
-    return np.array(list(spread(drawn).values()))
 
 
 def draw_attention(model: GraphModel, examples: Sequence[tuple[str, Graph]], path: Path) -> None:
@@ -56,7 +46,7 @@ def draw_attention(model: GraphModel, examples: Sequence[tuple[str, Graph]], pat
     panels = figure.subplots(2, len(graphs), squeeze=False, gridspec_kw={"wspace": 0.25})
     figure.subplots_adjust(left=0.06, right=0.9, top=0.9, bottom=0.1)
     for title, graph, found, (top, bottom) in zip(titles, graphs, maps, panels.T, strict=True):
-        matrix, points = found[strongest], _layout(graph)
+        matrix, points = found[strongest], layout(graph)
         source = int(np.abs(matrix).sum(axis=1).argmax())
         strengths = np.abs(graph.couplings) / (np.abs(graph.couplings).max(initial=0) or 1)
         lines = LineCollection(list(points[graph.edges]), color="0.45", linewidths=1.4 * strengths)
@@ -65,7 +55,8 @@ def draw_attention(model: GraphModel, examples: Sequence[tuple[str, Graph]], pat
         top.scatter(
             *points.T, 130, matrix[source], edgecolors="k", linewidths=rims, zorder=3, **colours
         )
-        top.set_title(f"{title[:22]}: node {source}", size=10, parse_math=False)
+        text, font = caption(f"{title[:22]}: node {source}")
+        top.set_title(text, size=10, **font)
         top.margins(0.12)
         top.set_axis_off()
         image = bottom.imshow(matrix, **colours)

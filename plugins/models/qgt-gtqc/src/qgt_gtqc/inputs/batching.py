@@ -1,49 +1,90 @@
 """Padded batches of graphs of similar size."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qgt_core import Array
-from qgt_gtqc.inputs.nodes import UNKNOWN, NodeTable
+from qgt_core import Array, Graph
+from qgt_gtqc.inputs.edges import EdgeTable
+from qgt_gtqc.inputs.nodes import NodeTable
+from qgt_gtqc.inputs.noise import Noise
 
-MAX_BATCH_PAIRS = 2**17
+MAX_BATCH_PAIRS = 2**16
+RADII = torch.linspace(0.8, 6.0, 27)
+_PAIRS_WORTH_A_PASS = 2**13  # One more pass through the network takes as long as so many pairs.
 _BATCHES_PER_POOL = 8
+_EDGE_MULTIPLE = 256  # Matrix products are compiled for each shape, so shapes should be few.
+
+
+class Ends(NamedTuple):
+    """One end of each directed edge, as a row of the (graphs N) padded nodes.
+
+    The edges that end at node k are ``order[offsets[k] : offsets[k + 1]]``. Padding is not listed.
+    """
+
+    nodes: Tensor
+    order: Tensor
+    offsets: Tensor
+
+
+class Edges(NamedTuple):
+    """Each edge in both directions, then padding. ``cells`` are rows of the flattened pairs."""
+
+    receivers: Ends
+    senders: Ends
+    cells: Tensor
+    features: Tensor
 
 
 class Batch(NamedTuple):
-    """labels and mask (graphs, N), features (graphs, N, d), pairs (graphs, N, N, channels)."""
+    """labels and mask (graphs, N), features (graphs, N, d), pairs (graphs, N, N, channels).
+
+    ``descriptors`` is (graphs, k). ``noise`` is there in training only.
+    """
 
     labels: Tensor
     features: Tensor
     mask: Tensor
     pairs: Tensor
+    edges: Edges | None = None
+    descriptors: Tensor | None = None
+    noise: Noise | None = None
 
 
-def _cut(order: Array, sizes: Array, batch_size: int) -> list[Array]:
-    """Cut graphs sorted by size into even batches, shorter where they have many pairs."""
-    batches = []
-    for batch in np.array_split(order, -(-len(order) // batch_size)):
-        pieces = -(-len(batch) * sizes[batch[-1]] ** 2 // MAX_BATCH_PAIRS)
-        batches += np.array_split(batch, min(pieces, len(batch)))
-    return batches
+def padded_together(indices: Array, sizes: Array) -> list[Array]:
+    """Cut graphs sorted by size into groups, where padding them together would waste more time
+    than another pass takes, or would take too much memory."""
+    pairs = sizes[indices] ** 2
+    saved = np.arange(1, len(indices) + 1) * (pairs[-1] - pairs)
+    if saved.max() > _PAIRS_WORTH_A_PASS:
+        parts = np.split(indices, [saved.argmax() + 1])
+        return [group for part in parts for group in padded_together(part, sizes)]
+    return np.array_split(
+        indices, min(-(-len(indices) * pairs[-1] // MAX_BATCH_PAIRS), len(indices))
+    )
+
+
+def _by_size(indices: Array, sizes: Array, batch_size: int) -> list[Array]:
+    order = indices[np.argsort(sizes[indices], kind="stable")]
+    return np.split(order, np.arange(batch_size, len(order) - batch_size // 2, batch_size))
 
 
 def sorted_batches(indices: Array, sizes: Array) -> list[Array]:
-    """Large batches in order of size, for evaluation."""
-    return _cut(indices[np.argsort(sizes[indices], kind="stable")], sizes, 128)
+    """Batches in order of size, for evaluation."""
+    return [g for batch in _by_size(indices, sizes, 64) for g in padded_together(batch, sizes)]
 
 
 def shuffled_batches(
     indices: Array, sizes: Array, batch_size: int, rng: np.random.Generator
 ) -> list[Array]:
     """Random batches. Sorting within pools of a few batches cuts padding and keeps them varied."""
-    batches = []
-    pools = -(-len(indices) // (batch_size * _BATCHES_PER_POOL))
-    for pool in np.array_split(rng.permutation(indices), pools):
-        batches += _cut(pool[np.argsort(sizes[pool], kind="stable")], sizes, batch_size)
+    pool_size = batch_size * _BATCHES_PER_POOL
+    cuts = np.arange(pool_size, len(indices) - batch_size, pool_size)
+    pools = np.split(rng.permutation(indices), cuts)
+    batches = [batch for pool in pools for batch in _by_size(pool, sizes, batch_size)]
     return [batches[k] for k in rng.permutation(len(batches))]
 
 
@@ -54,21 +95,38 @@ def node_rows(table: NodeTable, indices: Array) -> tuple[Array, Array]:
     return (table.starts[indices, None] + np.arange(sizes.max())) * mask, mask
 
 
-def collate(table: NodeTable, indices: Array, pairs: Tensor, device: torch.device) -> Batch:
-    rows, mask = node_rows(table, indices)
-    nodes = (torch.from_numpy(array) for array in (table.labels[rows], table.features[rows], mask))
-    return Batch(*(tensor.to(device) for tensor in (*nodes, pairs)))
+def edge_rows(table: EdgeTable, nodes: NodeTable, indices: Array) -> tuple[Array, Array]:
+    """The rows of these graphs' edges in the table, and for each its (graph in the batch, i, j)."""
+    counts = table.starts[indices + 1] - table.starts[indices]
+    graph = np.repeat(np.arange(len(indices)), counts)
+    rows = np.arange(len(graph)) + (table.starts[indices] - counts.cumsum() + counts)[graph]
+    return rows, np.column_stack([graph, table.ends[rows] - nodes.starts[indices][graph, None]])
 
 
-def with_noise(table: NodeTable, strength: float, rng: np.random.Generator) -> NodeTable:
-    """One epoch's regularised inputs: Gaussian noise on features, and some labels hidden.
+def batch_edges(table: EdgeTable, nodes: NodeTable, indices: Array, device: torch.device) -> Edges:
+    rows, places = edge_rows(table, nodes, indices)
+    n = (nodes.starts[indices + 1] - nodes.starts[indices]).max()
+    graph, i, j = np.concatenate([places, places[:, [0, 2, 1]]]).T
 
-    A label is hidden the more often the rarer it is, which also teaches the unknown label.
-    """
-    if not strength:
-        return table
-    noise = strength * rng.standard_normal(table.features.shape, dtype=np.float32)
-    chance = np.sqrt(strength) / (1 + np.bincount(table.labels) / 100)
-    hidden = rng.random(len(table.labels)) < chance[table.labels]
-    labels = np.where(hidden, UNKNOWN, table.labels)
-    return NodeTable(labels, table.features + noise, table.starts)
+    def padded(array: Array) -> Tensor:
+        whole = np.zeros((len(array) + -len(array) % _EDGE_MULTIPLE, *array.shape[1:]), array.dtype)
+        whole[: len(array)] = array
+        return torch.from_numpy(whole).to(device)
+
+    def ends(rows: Array) -> Ends:
+        counts = np.bincount(rows, minlength=len(indices) * n)
+        lists = np.argsort(rows, kind="stable"), counts.cumsum() - counts
+        return Ends(padded(rows), *(torch.from_numpy(array).to(device) for array in lists))
+
+    cells, features = (graph * n + i) * n + j, table.features[np.tile(rows, 2)]
+    return Edges(ends(graph * n + i), ends(graph * n + j), padded(cells), padded(features))
+
+
+def distance_channels(graphs: Sequence[Graph], mask: Array, device: torch.device) -> Tensor:
+    """Gaussians of each pair's distance, centred every 0.2 from 0.8 to 6 Angstrom."""
+    positions = np.concatenate([graph.positions for graph in graphs])  # type: ignore[misc]
+    points = torch.zeros((*mask.shape, positions.shape[1]), dtype=torch.float64)
+    points[torch.from_numpy(mask)] = torch.from_numpy(positions)
+    distances = torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").float()
+    offsets = (distances.to(device)[..., None] - RADII.to(device)).div_(RADII[1] - RADII[0])
+    return offsets.square_().clamp_(max=50).mul_(-0.5).exp_()

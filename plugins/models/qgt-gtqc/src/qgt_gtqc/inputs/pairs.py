@@ -1,118 +1,187 @@
-"""What a network knows about each pair of nodes: correlators, or a classical control."""
+"""What a network knows about each pair of nodes, from a backend or from a classical control."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from qgt_core import Array, Graph
+from qgt_core import Aggregator, Array, Graph, PluginError, Progress, Result
 from qgt_core.runs.resources import available_memory
+from qgt_gtqc.inputs.batching import edge_rows, node_rows, sorted_batches
+from qgt_gtqc.inputs.classical import CLASSICAL
+from qgt_gtqc.inputs.edges import EdgeTable
+from qgt_gtqc.inputs.nodes import NodeTable
+from qgt_gtqc.quantum.amplitudes import QuantumWalk, channels_last
 from qgt_gtqc.quantum.correlators import QuantumStates, pairs_first
-from qgt_gtqc.quantum.tensors import pad_pairs
+from qgt_gtqc.quantum.tensors import as_numbers, pad_pairs
 
-WALK_STEPS = 8
-RADII = np.linspace(0.8, 6.0, 27)
-_STORE_BYTES = 2_500_000_000
+_STORE_BYTES = 3_000_000_000
 _CHUNK_PAIRS = 2**19
 
 
-def walk_features(graph: Graph) -> Array:
-    """The coupling, and the chance that a random walk from i is at j after 1 to 8 steps."""
-    adjacency = graph.adjacency().astype(np.float32)
-    step = np.abs(adjacency)
-    step /= np.maximum(step.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    powers = [adjacency, step]
-    for _ in range(WALK_STEPS - 1):
-        powers.append(powers[-1] @ step)
-    return np.stack(powers, axis=-1)
-
-
-def radial_features(graph: Graph) -> Array:
-    """The coupling, and Gaussians of the distance centred every 0.2 from 0.8 to 6 Angstrom."""
-    assert graph.positions is not None
-    distances = np.linalg.norm(graph.positions[:, None] - graph.positions, axis=-1)
-    offsets = (distances[..., None] - RADII).astype(np.float32) / np.float32(RADII[1] - RADII[0])
-    gaussians = np.exp(-np.minimum(offsets**2, 50) / 2)
-    return np.concatenate([graph.adjacency()[..., None], gaussians], axis=-1, dtype=np.float32)
-
-
-def coupling_features(graph: Graph) -> Array:
-    """The weighted adjacency matrix alone, for message passing."""
-    return graph.adjacency().astype(np.float32)[..., None]
-
-
-CLASSICAL = {
-    "walks": (walk_features, 1 + WALK_STEPS),
-    "radial": (radial_features, 1 + len(RADII)),
-    "couplings": (coupling_features, 1),
-}
-
-
-class PairStore:
+class PairStore(ABC):
     """The pair features of a list of graphs, as padded batches of shape (graphs, N, N, channels).
 
     Features are kept while they fit a memory budget and recomputed for each batch beyond it.
-    What a remote or sampling backend returns is always kept.
+    Those that are ``sampled``, or come from a ``remote`` backend, are always kept.
     """
 
     def __init__(
-        self, graphs: Sequence[Graph], source: QuantumStates | str, *, symmetric: bool = False
+        self, graphs: Sequence[Graph], channels: int, *, remote: bool = False, sampled: bool = False
     ) -> None:
-        self.graphs, self.source, self.symmetric = graphs, source, symmetric
+        self.graphs, self.channels = graphs, channels
+        self.remote, self.keep_all = remote, remote or sampled
         self.methods: set[tuple[str, str, str]] = set()
-        if isinstance(source, str):
-            self.channels, self.remote, self.keep_all = CLASSICAL[source][1], False, False
-        else:
-            self.channels, self.remote = 9 * len(source.angles), source.remote
-            self.keep_all = self.remote or source.job.shots is not None
         self.kept: dict[int, Array] = {}
         self.budget = min(_STORE_BYTES, available_memory() // 4)
         self.forget()
 
-    def check(self) -> None:
+    @abstractmethod
+    def blocks(self, indices: Array) -> list[Array]:
+        """The float32 (n, n, channels) features of each of these graphs."""
+
+    def differentiable(self, indices: Array) -> Tensor:
+        """A batch that is tied to the parameters of the quantum dynamics, if there are any."""
+        return self.batch(indices)
+
+    def check(self) -> None:  # noqa: B027
         """Refuse now, not in mid-run, a graph that the backend cannot take."""
-        if not isinstance(self.source, str):
-            self.source.check(self.graphs)
 
     def forget(self) -> None:
-        """Drop what was computed, because the angles have moved."""
+        """Drop what was computed, because the parameters have moved."""
         self.kept.clear()
         self.room = self.budget
 
-    def _compute(self, indices: Sequence[int]) -> list[Array]:
-        graphs = [self.graphs[k] for k in indices]
-        if isinstance(self.source, str):
-            blocks = [CLASSICAL[self.source][0](graph) for graph in graphs]
-        else:
-            results = self.source.measure(graphs)
-            self.methods.update((r.backend, r.method, r.precision) for r in results)
-            blocks = [pairs_first(result.values) for result in results]
-        for index, block in zip(indices, blocks, strict=True):
+    def _values(self, results: Sequence[Result]) -> list[Array]:
+        self.methods.update((r.backend, r.method, r.precision) for r in results)
+        return [result.values.astype(np.float32, copy=False) for result in results]
+
+    def _compute(self, indices: Array) -> dict[int, Array]:
+        blocks = dict(zip(indices.tolist(), self.blocks(indices), strict=True))
+        for index, block in blocks.items():
             if self.keep_all or block.nbytes <= self.room:
                 self.kept[index] = block
                 self.room -= block.nbytes
         return blocks
 
+    def _missing(self, indices: Array) -> Array:
+        return np.array([k for k in indices.tolist() if k not in self.kept], dtype=int)
+
     def prefetch(self, indices: Array) -> None:
         """Compute all that will be kept in large calls, so that a paid job is priced whole."""
-        missing = np.array([k for k in indices.tolist() if k not in self.kept], dtype=int)
+        missing = self._missing(indices)
         pairs = np.cumsum([self.graphs[k].n ** 2 for k in missing])
         if not self.keep_all:
             missing = missing[pairs * self.channels * 4 <= self.room]
+        if not len(missing):
+            return
         chunk_of = pairs[: len(missing)] // (np.inf if self.remote else _CHUNK_PAIRS)
-        for chunk in np.unique(chunk_of):
-            self._compute(missing[chunk_of == chunk].tolist())
+        with Progress("pair features", len(missing)) as progress:
+            for chunk in np.unique(chunk_of):
+                progress.advance(len(self._compute(missing[chunk_of == chunk])))
 
-    def batch(self, indices: Array, *, differentiable: bool = False) -> Tensor:
-        """The features of these graphs; with ``differentiable``, tied to the angles."""
-        if differentiable:
-            assert not isinstance(self.source, str)
-            padded = self.source([self.graphs[k] for k in indices])
-        else:
-            wanted = indices.tolist()
-            missing = [k for k in wanted if k not in self.kept]
-            fresh = dict(zip(missing, self._compute(missing), strict=True)) if missing else {}
-            padded = pad_pairs([fresh[k] if k in fresh else self.kept[k] for k in wanted])
+    def batch(self, indices: Array) -> Tensor:
+        """The features of these graphs."""
+        fresh = self._compute(missing) if len(missing := self._missing(indices)) else {}
+        return pad_pairs([fresh[k] if k in fresh else self.kept[k] for k in indices.tolist()])
+
+
+class Amplitudes(PairStore):
+    """Walk amplitudes. Labels of nodes choose the fields, and labels of edges the couplings."""
+
+    def __init__(
+        self, graphs: Sequence[Graph], walk: QuantumWalk, nodes: NodeTable, edges: EdgeTable | None
+    ) -> None:
+        super().__init__(graphs, walk.channels, remote=walk.remote, sampled=bool(walk.shots))
+        self.walk, self.nodes, self.edges = walk, nodes, edges
+        self.node_kinds = nodes.labels if len(walk.fields) > 1 else np.zeros_like(nodes.labels)
+
+    def _matrices(self, indices: Array) -> tuple[Tensor, list[int]]:
+        graphs = [self.graphs[k] for k in indices]
+        sizes, edges = [graph.n for graph in graphs], [graph.edges for graph in graphs]
+        owners = np.repeat(np.arange(len(graphs)), [len(own) for own in edges])
+        edge_kinds = np.zeros_like(owners)
+        if self.edges is not None:
+            edge_kinds = self.edges.labels[edge_rows(self.edges, self.nodes, indices)[0]]
+        arrays = (
+            np.column_stack([owners, np.concatenate(edges)]),
+            np.concatenate([graph.couplings for graph in graphs], dtype=np.float32),
+            self.node_kinds[node_rows(self.nodes, indices)[0]],
+            edge_kinds,
+        )
+        tensors = (torch.from_numpy(array).to(self.walk.times.device) for array in arrays)
+        return self.walk.matrices(sizes, *tensors), sizes
+
+    @torch.no_grad()
+    def matrices(self, indices: Array) -> list[Array]:
+        """Each graph's matrix M of couplings and fields."""
+        found: dict[int, Array] = {}
+        for group in sorted_batches(indices, np.diff(self.nodes.starts)):
+            padded, sizes = self._matrices(group)
+            for k, matrix, n in zip(group.tolist(), as_numbers(padded), sizes, strict=True):
+                found[k] = matrix[:n, :n]
+        return [found[k] for k in indices.tolist()]
+
+    def blocks(self, indices: Array) -> list[Array]:
+        blocks = map(channels_last, self._values(self.walk.measure(self.matrices(indices))))
+        if not self.keep_all:
+            return list(blocks)
+        # U_ij equals U_ji but is measured apart from it, so their mean has half the variance.
+        return [(block + block.swapaxes(0, 1)) / 2 for block in blocks]
+
+    def differentiable(self, indices: Array) -> Tensor:
+        amplitudes: Tensor = self.walk(*self._matrices(indices))
+        return (amplitudes + amplitudes.transpose(1, 2)) / 2 if self.keep_all else amplitudes
+
+
+class Correlations(PairStore):
+    """The nine correlators of each state; their ``symmetric`` part if a device sees no more."""
+
+    def __init__(self, graphs: Sequence[Graph], states: QuantumStates, *, symmetric: bool) -> None:
+        sampled = states.job.shots is not None
+        super().__init__(graphs, 9 * len(states.angles), remote=states.remote, sampled=sampled)
+        self.states, self.symmetric = states, symmetric
+
+    def check(self) -> None:
+        self.states.check(self.graphs)
+
+    def blocks(self, indices: Array) -> list[Array]:
+        values = self._values(self.states.measure([self.graphs[k] for k in indices]))
+        blocks = [pairs_first(own) for own in values]
         if self.symmetric:
-            padded = (padded + padded.transpose(-1, -2)) / 2
-        return padded.flatten(3)
+            blocks = [(block + block.swapaxes(-1, -2)) / 2 for block in blocks]
+        return [block.reshape(*block.shape[:2], -1) for block in blocks]
+
+    def differentiable(self, indices: Array) -> Tensor:
+        padded: Tensor = self.states([self.graphs[k] for k in indices])
+        return ((padded + padded.mT) / 2 if self.symmetric else padded).flatten(3)
+
+
+class Aggregated(PairStore):
+    """An aggregator's matrix. It may be costly or random, so it is computed once."""
+
+    def __init__(self, graphs: Sequence[Graph], aggregator: Aggregator) -> None:
+        super().__init__(graphs, 1, sampled=True)
+        self.aggregator = aggregator
+
+    def blocks(self, indices: Array) -> list[Array]:
+        graphs = [self.graphs[k] for k in indices]
+        matrices = [np.asarray(m, np.float32) for m in self.aggregator.matrices(graphs)]
+        for graph, matrix in zip(graphs, matrices, strict=True):
+            if matrix.shape != (graph.n, graph.n) or not np.isfinite(matrix).all():
+                name = type(self.aggregator).__name__
+                raise PluginError(f"{name} must give a finite n x n matrix for {graph}.")
+        return [matrix[..., None] for matrix in matrices]
+
+
+class Classical(PairStore):
+    """One of the controls in :mod:`qgt_gtqc.inputs.classical`."""
+
+    def __init__(self, graphs: Sequence[Graph], kind: str, channels: int, unit: float) -> None:
+        super().__init__(graphs, channels)
+        self.function, self.unit = CLASSICAL[kind][0], unit
+
+    def blocks(self, indices: Array) -> list[Array]:
+        return [self.function(self.graphs[k], self.channels, self.unit) for k in indices]

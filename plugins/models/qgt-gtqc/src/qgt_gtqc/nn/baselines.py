@@ -6,7 +6,7 @@ from torch.nn.functional import silu
 
 from qgt_core import PluginError
 from qgt_gtqc.inputs.batching import Batch
-from qgt_gtqc.nn.networks import Body
+from qgt_gtqc.nn.bodies import Body
 from qgt_gtqc.settings import ResolvedSettings
 
 try:
@@ -25,7 +25,7 @@ class PygBody(Body):
 
     def __init__(self, settings: ResolvedSettings, channels: int) -> None:
         super().__init__()
-        width, self.gps = settings.width, settings.preset == "gps"
+        width, self.gps = settings.width, settings.recipe.body == "gps"
         heads = _HEADS if width % _HEADS == 0 else 1
 
         def local() -> nn.Module:
@@ -39,7 +39,7 @@ class PygBody(Body):
             "gps": lambda: pyg.GPSConv(
                 width, local(), heads, norm="layer_norm", norm_kwargs={"mode": "node"}
             ),
-        }[settings.preset]
+        }[settings.recipe.body]
         self.layers = nn.ModuleList(build() for _ in range(settings.layers))
         if self.gps:
             self.encoding = nn.Linear(channels, width)

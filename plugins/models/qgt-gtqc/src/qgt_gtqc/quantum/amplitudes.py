@@ -20,7 +20,7 @@ from torch.autograd.function import once_differentiable
 
 from qgt_core import Array, Backend, InputError, Result
 from qgt_core.walks import walk_amplitudes
-from qgt_gtqc.quantum.tensors import as_numbers, pad_pairs
+from qgt_gtqc.quantum.tensors import as_numbers, is_remote, pad_pairs
 
 TIMES = 8
 TIME_STEP = 0.5
@@ -124,6 +124,11 @@ class QuantumWalk(nn.Module):
         """The numbers that each pair of nodes gets."""
         return 2 * len(self.times)
 
+    @property
+    def remote(self) -> bool:
+        """Whether measuring sends work to another machine, or costs money."""
+        return is_remote(self.backend)
+
     def matrices(
         self,
         sizes: Sequence[int],
@@ -162,5 +167,6 @@ class QuantumWalk(nn.Module):
 
     def measure(self, matrices: Sequence[Array]) -> list[Result]:
         """Full results for unpadded matrices at the present times, with no gradient."""
-        options: dict[str, Any] = {"backend": self.backend, "shots": self.shots, "seed": self.seed}
+        seed = int(self.rng.integers(2**31)) if self.shots else self.seed
+        options: dict[str, Any] = {"backend": self.backend, "shots": self.shots, "seed": seed}
         return walk_amplitudes(matrices, as_numbers(self.times), precision="single", **options)

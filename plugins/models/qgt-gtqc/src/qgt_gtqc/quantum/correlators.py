@@ -24,7 +24,7 @@ from qgt_core import (
     measure_correlations,
 )
 from qgt_gtqc.quantum.angles import random_angles
-from qgt_gtqc.quantum.tensors import as_numbers, pad_pairs
+from qgt_gtqc.quantum.tensors import as_numbers, is_remote, pad_pairs
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,7 @@ class QuantumStates(nn.Module):
     @property
     def remote(self) -> bool:
         """Whether measuring sends work to another machine, or costs money."""
-        if self.job.backend is None:
-            return False
-        able = choose_backend(self.job.backend).capabilities
-        return able.paid or not able.local
+        return is_remote(self.job.backend)
 
     def forward(self, graphs: Sequence[Graph]) -> Tensor:
         """Zero-padded correlators of shape (graphs, N, N, heads, 3, 3)."""

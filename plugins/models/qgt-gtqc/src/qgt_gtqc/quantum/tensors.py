@@ -6,7 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qgt_core import Array
+from qgt_core import Array, Backend, choose_backend
+
+
+def is_remote(backend: Backend) -> bool:
+    """Whether measuring sends work to another machine, or costs money."""
+    if backend is None:
+        return False
+    able = choose_backend(backend).capabilities
+    return able.paid or not able.local
 
 
 def as_numbers(tensor: Tensor) -> Array:

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 import qgt_data
 from qgt_core import Progress
+from qgt_gtqc.presets import PYG_PRESETS
 from qgt_gtqc.reproduce.runs import Record, accuracy_cell, fits, markdown
-from qgt_gtqc.settings import PYG_PRESETS, Settings
+from qgt_gtqc.settings import Settings
 
 MODELS = {
     "gtqc": Settings(),

@@ -12,35 +12,37 @@ from qgt_gtqc.settings import ResolvedSettings
 _WARM_UP = 0.05
 _MOMENTUM = 0.9
 _SMALLEST_MATRIX = 16
+_WORTH_BFLOAT16 = 2**14
 
 
-def _orthogonalise(matrices: Tensor) -> Tensor:
+def _orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Push all singular values of a stack of wide matrices towards 1, by Newton-Schulz steps."""
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for _ in range(4):
         gram = x @ x.mT
         x = torch.baddbmm(
             x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
         )
-    return x
+    return x.float()
 
 
 class Muon:
     """Muon (Jordan et al., 2024) on matrices of one shape. Unlike torch's, it steps them all at
-    once, in float32, which makes it cheap beside a small network's own step on a CPU."""
+    once, which makes it cheap beside a small network's own step on a CPU."""
 
-    def __init__(self, matrices: list[Tensor], decay: float) -> None:
-        self.matrices, self.decay = matrices, decay
+    def __init__(self, matrices: list[Tensor], decay: float, dtype: torch.dtype) -> None:
+        self.matrices, self.decay, self.dtype = matrices, decay, dtype
         self.state = [torch.zeros_like(torch.stack(matrices))]
 
     def step(self, rate: float) -> None:
         slopes = torch.stack([matrix.grad for matrix in self.matrices])  # type: ignore[misc]
         ahead = slopes.lerp_(self.state[0].lerp_(slopes, 1 - _MOMENTUM), _MOMENTUM)
         rows, columns = ahead.shape[1:]
-        steps = _orthogonalise(ahead) if rows <= columns else _orthogonalise(ahead.mT).mT
+        wide = _orthogonalise(ahead if rows <= columns else ahead.mT, self.dtype)
+        steps = wide if rows <= columns else wide.mT.contiguous()
         size = 0.2 * math.sqrt(max(rows, columns))  # The size of a typical AdamW step.
-        for matrix, step in zip(self.matrices, steps, strict=True):
-            matrix.mul_(1 - rate * self.decay).sub_(step, alpha=rate * size)
+        torch._foreach_mul_(self.matrices, 1 - rate * self.decay)
+        torch._foreach_sub_(self.matrices, steps.unbind(), alpha=rate * size)
 
 
 class AdamW:
@@ -69,8 +71,10 @@ class Optimiser:
     The paper's preset is plain Adam at a constant rate.
     """
 
-    def __init__(self, model: nn.Module, settings: ResolvedSettings) -> None:
-        self.rate, self.plain = settings.learning_rate, settings.preset == "paper"
+    def __init__(
+        self, model: nn.Module, settings: ResolvedSettings, *, mixed_precision: bool = False
+    ) -> None:
+        self.rate, self.plain = settings.learning_rate, settings.recipe.as_published
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         decayed: list[Tensor] = []
@@ -85,7 +89,10 @@ class Optimiser:
             else:
                 by_shape[parameter.shape].append(parameter)
         self.parts: list[AdamW | Muon] = [AdamW(decayed, settings.weight_decay), AdamW(others, 0.0)]
-        self.parts += [Muon(same, settings.weight_decay) for same in by_shape.values()]
+        for shape, same in by_shape.items():
+            halved = mixed_precision and len(same) * shape.numel() >= _WORTH_BFLOAT16
+            dtype = torch.bfloat16 if halved else torch.float32
+            self.parts.append(Muon(same, settings.weight_decay, dtype))
 
     @torch.no_grad()
     def step(self, progress: float) -> None:

@@ -1,6 +1,5 @@
 """Training under ``torchrun``: each rank takes a share of every batch, and gradients are summed."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -8,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
-from qgt_core import Array, InputError
+from qgt_core import Array
 
 Value = TypeVar("Value")
 
@@ -19,16 +18,6 @@ def world_size() -> int:
 
 def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
-
-
-def choose_device(name: str | None) -> torch.device:
-    """The named device; by default this rank's GPU where there is one, otherwise the CPU."""
-    if name in (None, "cuda") and torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    try:
-        return torch.empty(0, device=name or "cpu").device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"Cannot use device {name!r}: {error}. Try --device cpu.") from None
 
 
 @contextmanager
