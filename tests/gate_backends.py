@@ -76,7 +76,7 @@ def assert_runs_wide_programs(backend, n, tolerance):
 
 def assert_refuses_large_graphs(backend):
     with pytest.raises(TooLargeError, match=r"graph big \(60 nodes.*memory"):
-        correlations(random_graph(60, 0.1).replace(name="big"), [0.1, 0.2, 0.3], backend=backend)
+        correlations(random_graph(60, 0.6).replace(name="big"), [0.1, 0.2, 0.3], backend=backend)
 
 
 def assert_survives_pickling(backend):

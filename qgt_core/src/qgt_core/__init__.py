@@ -9,6 +9,7 @@ from qgt_core.errors import (
     TooLargeError,
 )
 from qgt_core.execution.backends import Backend, choose_backend, get_backend
+from qgt_core.execution.estimates import Estimate, device_names, estimate_correlations, get_device
 from qgt_core.execution.graph_states import (
     correlations,
     graph_programs,
@@ -23,7 +24,14 @@ from qgt_core.interfaces.hamiltonian import Hamiltonian, Mixer, PauliSum, PauliT
 from qgt_core.interfaces.kernel import Kernel
 from qgt_core.interfaces.model import LabelledNodes, Model, NodeModel
 from qgt_core.interfaces.observable import Observable, PauliObservable
-from qgt_core.interfaces.state_evolver import REAL_TYPES, Capabilities, Cost, Result, StateEvolver
+from qgt_core.interfaces.state_evolver import (
+    REAL_TYPES,
+    Capabilities,
+    Cost,
+    Resources,
+    Result,
+    StateEvolver,
+)
 from qgt_core.plugins.events import Progress, hooks, listening
 from qgt_core.plugins.hooks import hookimpl
 from qgt_core.plugins.registry import package_versions, registry, split_options
@@ -55,6 +63,7 @@ __all__ = [
     "CapabilityError",
     "Correlators",
     "Cost",
+    "Estimate",
     "Evolve",
     "Expectation",
     "Gate",
@@ -83,6 +92,7 @@ __all__ = [
     "QgtError",
     "QgtWarning",
     "Reset",
+    "Resources",
     "Result",
     "Spins",
     "StateEvolver",
@@ -93,9 +103,12 @@ __all__ = [
     "checked_parameters",
     "choose_backend",
     "correlations",
+    "device_names",
+    "estimate_correlations",
     "execute",
     "get_aggregator",
     "get_backend",
+    "get_device",
     "get_observable",
     "gradients",
     "graph_programs",

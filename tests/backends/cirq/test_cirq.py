@@ -66,7 +66,7 @@ def test_large_graphs_are_refused(name):
 
 def test_a_density_matrix_is_refused_sooner():
     with pytest.raises(TooLargeError, match="noisy state"):
-        correlations(random_graph(20), [0.3], backend=get_backend("cirq", noise=0.1))
+        correlations(random_graph(20, 1), [0.3, 0.4, 0.5], backend=get_backend("cirq", noise=0.1))
 
 
 @both

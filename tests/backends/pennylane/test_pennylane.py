@@ -78,7 +78,7 @@ def test_large_graphs_are_refused():
     shared.assert_refuses_large_graphs("pennylane")
     mixed = get_backend("pennylane", device="default.mixed")
     with pytest.raises(TooLargeError, match="20 nodes"):
-        correlations(random_graph(20), [0.3], backend=mixed)
+        correlations(random_graph(20, 1), [0.3, 0.4, 0.5], backend=mixed)
 
 
 def test_pickling():

@@ -6,6 +6,7 @@ from typing import Any
 
 from qgt_core.errors import CapabilityError, PluginError, QgtWarning
 from qgt_core.execution.canonical import canonical_job
+from qgt_core.execution.light_cones.splits import needed_split
 from qgt_core.interfaces.observable import Observable
 from qgt_core.interfaces.state_evolver import StateEvolver
 from qgt_core.plugins.registry import registry, split_options
@@ -47,7 +48,7 @@ def choose_backend(
     *,
     device: str | None = None,
 ) -> StateEvolver:
-    """The backend that will run this job, after checking that it can.
+    """The backend that will run this job, after checking that it can, whole or as light cones.
 
     With no backend named, one that can run the job on ``device``, such as "cuda:1", does so.
     """
@@ -61,7 +62,7 @@ def choose_backend(
         candidate.name = candidate.name or type(candidate).__name__
         try:
             for program, observable in zip(programs, observables, strict=True):
-                candidate.check(program, observable, shots)
+                needed_split(candidate, program, observable, shots)
         except CapabilityError as refusal:
             refusals.append(refusal)
         else:

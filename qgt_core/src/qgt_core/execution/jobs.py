@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qgt_core.errors import InputError, PluginError
 from qgt_core.execution.backends import Backend, choose_backend
 from qgt_core.execution.canonical import canonical_job
+from qgt_core.execution.light_cones.workload import Workload, plan_workload
 from qgt_core.graph import Array
 from qgt_core.interfaces.observable import Observable
 from qgt_core.interfaces.state_evolver import REAL_TYPES, Result, StateEvolver
 from qgt_core.plugins.registry import registry
 from qgt_core.program.programs import Program
 from qgt_core.runs.resources import require_memory
-from qgt_core.shift_rules.rules import shift_gradients
+from qgt_core.shift_rules.rules import shift_derivatives
 
 Observables = Observable | str | Sequence[Observable]
 """One observable for all programs, or its plugin's name, or one for each program."""
@@ -58,6 +59,28 @@ def is_quick(
     )
 
 
+def _shapes(
+    programs: Sequence[Program], observables: Sequence[Observable]
+) -> list[tuple[int, ...]]:
+    pairs = zip(programs, observables, strict=True)
+    return [program.sweep_shape + o.shape(program.n_qubits) for program, o in pairs]
+
+
+def _run(
+    backend: StateEvolver,
+    programs: Sequence[Program],
+    observables: Sequence[Observable],
+    shots: int | None,
+    seed: int | None,
+    precision: str,
+    shapes: list[tuple[int, ...]],
+) -> list[Result]:
+    results = backend.run(programs, observables, shots=shots, seed=seed, precision=precision)
+    if [result.values.shape for result in results] != shapes:
+        raise PluginError(f"Backend {backend.name!r} returned values of the wrong shape.")
+    return results
+
+
 def _prepare(
     programs: Sequence[Program],
     observables: Observables,
@@ -72,8 +95,7 @@ def _prepare(
     if len(observables) != len(programs):
         raise InputError(f"Got {len(observables)} observables for {len(programs)} programs.")
     programs, observables = canonical_job(programs, observables)
-    pairs = zip(programs, observables, strict=True)
-    shapes = [program.sweep_shape + o.shape(program.n_qubits) for program, o in pairs]
+    shapes = _shapes(programs, observables)
     chosen = choose_backend(backend, programs, observables, shots)
     offered = chosen.capabilities.precisions
     used = precision if precision in offered else offered[0]
@@ -106,9 +128,12 @@ def execute(
         f"The result for {largest}" + (f" and {len(sizes) - 1:,} more" if sizes[1:] else ""),
         "Run fewer or smaller graphs at a time, or use single precision.",
     )
-    results = chosen.run(programs, observables, shots=shots, seed=seed, precision=used)
-    if [result.values.shape for result in results] != shapes:
-        raise PluginError(f"Backend {chosen.name!r} returned values of the wrong shape.")
+    if chosen.light_cones == "never":
+        results = _run(chosen, programs, observables, shots, seed, used, shapes)
+    else:
+        workload = plan_workload(chosen, programs, observables, shots)
+        job = workload.programs, workload.observables
+        results = list(workload.results(_run(chosen, *job, shots, seed, used, _shapes(*job))))
     # A pass over the values would double a closed form's time, and bounded angles keep it finite.
     if not is_quick(chosen, largest, observables[sizes.index(max(sizes))], shots):
         for program, result in zip(programs, results, strict=True):
@@ -144,7 +169,34 @@ def gradients(
         return []
     if shots is None and chosen.capabilities.gradients:
         with suppress(NotImplementedError):
-            return chosen.vjp(programs, observables, cotangents, precision=used)
-    return shift_gradients(
-        chosen, programs, observables, cotangents, shots=shots, seed=seed, precision=used
-    )
+            if chosen.light_cones == "never":
+                return chosen.vjp(programs, observables, cotangents, precision=used)
+            workload = plan_workload(chosen, programs, observables, None)
+            return _own_gradients(chosen, workload, cotangents, used)
+    workload = plan_workload(chosen, programs, observables, shots)
+    job = workload.programs, workload.observables, workload.cones
+    values, jacobians = shift_derivatives(chosen, *job, shots=shots, seed=seed, precision=used)
+    totals = [np.zeros(program.rows.shape) for program in programs]
+    for k, source, cotangent in workload.pull_back(cotangents, values):
+        totals[k] += (jacobians[source] @ cotangent.reshape(len(totals[k]), -1, 1))[..., 0]
+    return [total.reshape(p.parameters.shape) for total, p in zip(totals, programs, strict=True)]
+
+
+def _own_gradients(
+    backend: StateEvolver, workload: Workload, cotangents: Sequence[Array], precision: str
+) -> list[Array]:
+    """Gradients by the backend's own method. Products of cones need the cones' values first."""
+
+    def job(sources: Sequence[int]) -> tuple[list[Program], list[Observable]]:
+        return [workload.programs[s] for s in sources], [workload.observables[s] for s in sources]
+
+    cones = sorted(workload.cones)
+    results = backend.run(*job(cones), shots=None, seed=None, precision=precision) if cones else []
+    values = {cone: result.values for cone, result in zip(cones, results, strict=True)}
+    owners, sources, weights = zip(*workload.pull_back(cotangents, values), strict=True)
+    totals: list[Any] = [0.0] * len(cotangents)
+    for k, part in zip(
+        owners, backend.vjp(*job(sources), weights, precision=precision), strict=True
+    ):
+        totals[k] = totals[k] + part
+    return totals

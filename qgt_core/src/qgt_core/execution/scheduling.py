@@ -13,6 +13,7 @@ from qgt_core.execution.backends import Backend, choose_backend, get_backend
 from qgt_core.execution.canonical import canonical_job
 from qgt_core.execution.jobs import check_arguments, execute, get_observable, is_quick
 from qgt_core.execution.keys import job_key, piece_key
+from qgt_core.execution.light_cones.splits import seconds
 from qgt_core.executors import InProcess, current_executor, resumable_map
 from qgt_core.interfaces.observable import Observable
 from qgt_core.interfaces.state_evolver import REAL_TYPES, Result
@@ -91,8 +92,8 @@ def stream(
                 progress.advance(piece.stop - piece.start)
             return
         whole = able.paid or not able.local  # A device prices and submits a job in one piece.
-        seconds = (chosen.cost(program, observable, shots).seconds for program in programs)
-        shares = (1 / _PIECE_PROGRAMS + time / _PIECE_SECONDS for time in seconds)
+        times = (seconds(chosen, program, observable, shots) for program in programs)
+        shares = (1 / _PIECE_PROGRAMS + time / _PIECE_SECONDS for time in times)
         pieces = [slice(0, len(programs))] if whole else _pieces(shares)
         random, seeds = bool(shots or able.noisy), [seed] * len(pieces)
         if seed is not None and random:

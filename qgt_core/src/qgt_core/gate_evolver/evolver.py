@@ -13,13 +13,16 @@ from qgt_core.gate_evolver.lowering import DEFAULT_TOLERANCE, Lowering, checked_
 from qgt_core.gate_evolver.sampling import require_shot_memory, sample_state
 from qgt_core.graph import Array
 from qgt_core.interfaces.observable import Observable
-from qgt_core.interfaces.state_evolver import Result, StateEvolver
+from qgt_core.interfaces.state_evolver import Cost, Resources, Result, StateEvolver
 from qgt_core.operations import Circuit
 from qgt_core.program.observables import Expectation
 from qgt_core.program.programs import Program
 from qgt_core.runs.resources import require_memory
 
 _Row = tuple[Array, Array | None]
+
+# Rough figures for a simulator that is driven from Python, and for a task in a device's queue.
+_SECONDS_PER_CIRCUIT, _SECONDS_PER_AMPLITUDE, _SECONDS_PER_TASK = 1e-3, 2e-8, 1.0
 
 
 def checked_noise(noise: float) -> float:
@@ -50,18 +53,24 @@ def _result(
 class GateEvolver(StateEvolver):
     """A backend made from :meth:`state`, from :meth:`sample` or :meth:`sample_batch`, or both.
 
-    Lowering, resets, sweeps, observables, standard errors and gradients come from core.
+    Lowering, resets, sweeps, observables, errors, gradients and light cones come from core.
 
     Args:
         tolerance: The largest error that a product formula may cause in a value. The default
             is 1e-5, or with shots a tenth of the standard error, 0.1 / sqrt(shots).
+        light_cones: When to run a program as its light cones: "auto" if it is too large, slower
+            or dearer whole; or "always", or "never".
     """
 
     tolerance: float | None = None
+    light_cones = "auto"
     state_copies = 4
     """How many complex128 states the simulator holds at once, for the memory check."""
 
-    def __init__(self, tolerance: float | None = None) -> None:
+    def __init__(self, tolerance: float | None = None, light_cones: str | None = None) -> None:
+        if light_cones not in (None, "auto", "always", "never"):
+            raise InputError(f"light_cones must be auto, always or never, not {light_cones!r}.")
+        self.light_cones = light_cones or self.light_cones
         self.tolerance = None if tolerance is None else checked_tolerance(tolerance)
 
     def __init_subclass__(cls) -> None:
@@ -114,7 +123,8 @@ class GateEvolver(StateEvolver):
     ) -> Lowering:
         """The lowering that meets this backend's tolerance on the observable's values."""
         default = max(DEFAULT_TOLERANCE, 0.1 / math.sqrt(shots or math.inf))
-        norm = observable.operator.norm_bound if isinstance(observable, Expectation) else 1.0
+        measured = observable.operator if isinstance(observable, Expectation) else observable
+        norm = getattr(measured, "norm_bound", 1.0)
         return Lowering(program, self.tolerance or default, max(norm, 1.0))
 
     def for_gradients(self) -> Self:
@@ -127,6 +137,25 @@ class GateEvolver(StateEvolver):
         """The SDK's own circuit for each row of the program's parameters, without measurements."""
         lowering = self.lowering(program)
         return [self.native(lowering.circuit(row)) for row in program.rows]
+
+    def cost(self, program: Program, observable: Observable, shots: int | None) -> Cost:
+        n, rows, able = program.n_qubits, len(program.rows), self.capabilities
+        if able.paid or not able.local:
+            return Cost(_SECONDS_PER_TASK * rows * len(observable.settings(n)))
+        amplitudes = 2 ** min(n * (2 if able.noisy else 1), 100)
+        return Cost(rows * (_SECONDS_PER_CIRCUIT + _SECONDS_PER_AMPLITUDE * n * amplitudes))
+
+    def gate_counts(self, circuit: Circuit) -> tuple[int, int]:
+        """All gates, and those on two or more qubits, in the form in which they are submitted."""
+        return len(circuit.gates), sum(len(g.qubits) + len(g.controls) > 1 for g in circuit.gates)
+
+    def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
+        lowering, settings = self.lowering(program, observable, shots), observable.settings
+        most_turns = min(settings(program.n_qubits), key=lambda setting: setting.count("Z"))
+        circuits = map(lowering.circuit, np.unique(program.rows, axis=0))
+        gates, pairs = max(self.gate_counts(c.measured_in(most_turns)) for c in circuits)
+        counts = super().resources(program, observable, shots)
+        return counts._replace(qubits=lowering.n_qubits, gates=gates, two_qubit_gates=pairs)
 
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         super().check(program, observable, shots)

@@ -1,7 +1,7 @@
 """StateEvolver: the backend contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,6 +56,25 @@ class Cost(NamedTuple):
     usd: float = 0.0
 
 
+class Resources(NamedTuple):
+    """What one program takes on a device. None stands for what is unknown or does not apply.
+
+    Attributes:
+        gates, two_qubit_gates: Those of the longest circuit, as it is submitted.
+        source: Where the price and the limits come from, and their date.
+        details: JSON-ready facts. ``faithful`` says whether a layout has just the graph's edges.
+    """
+
+    qubits: int
+    gates: int | None
+    two_qubit_gates: int | None
+    tasks: int
+    shots: int
+    usd: float | None
+    source: str = ""
+    details: Mapping[str, Any] = {}
+
+
 @dataclass
 class Result:
     """One program's outcome.
@@ -90,11 +109,27 @@ class StateEvolver(ABC):
     """The registered name; set by :func:`qgt_core.get_backend`."""
     cacheable: ClassVar[bool] = False
     """True promises that results depend only on this class's package and the instance's options."""
+    light_cones = "never"
+    """With "auto", core hands over a program's light cones if it is refused or costs more whole.
+    With "always" it does so wherever they are smaller."""
+    native_hamiltonian = "ising"
+    """The Hamiltonian that a job is estimated for when none is named."""
 
     def cost(self, program: Program, observable: Observable, shots: int | None) -> Cost:
         """By default that of a state vector. It decides how a job is cut up, cached and spread."""
         n = program.n_qubits
         return Cost(1e-3 + (max(program.parameters.size, 1) * n << min(n, 40)) / 2**27)
+
+    def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
+        """What an accepted program takes. Unlike :meth:`cost`, this may build its circuits."""
+        tasks = len(program.rows) * len(observable.settings(program.n_qubits))
+        usd = self.cost(program, observable, shots).usd
+        known = usd or not self.capabilities.paid
+        return Resources(program.n_qubits, None, None, tasks, tasks * shots, usd if known else None)
+
+    def offline(self) -> "StateEvolver":
+        """A copy that checks and prices from published figures, if this one would ask a service."""
+        return self
 
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         """Raise CapabilityError unless this backend can run the job. Extend it as needed."""

@@ -7,7 +7,7 @@ parameters move, so a backend sees nothing but longer sweeps of the programs tha
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -152,6 +152,8 @@ class _Plan:
         observable: Observable,
         shots: int | None,
         precision: str,
+        *,
+        with_values: bool,
     ) -> None:
         self.backend, self.program, self.observable = backend, program, observable
         self.shots, self.spectra = shots, spectra(program, observable)
@@ -160,6 +162,7 @@ class _Plan:
         self.rotates = (
             isinstance(observable, Correlators) and not noisy_gates and _ends_in_a_mixer(program)
         )
+        self.with_values = with_values or self.rotates
         shifted = self.spectra[:-1] if self.rotates else self.spectra
         signed = [
             (np.kron(shifts, [1, -1]), np.kron(weights, [1, -1]))
@@ -168,7 +171,7 @@ class _Plan:
         moves = 1 + sum(len(shifts) for shifts, _ in signed)
         values = math.prod(observable.shape(program.n_qubits))
         require_memory(
-            8 * len(program.rows) * moves * (len(self.spectra) + values),
+            8 * len(program.rows) * (moves * (len(self.spectra) + values) + len(shifted) * values),
             f"The shift-rule gradient of {program}",
             "Use fewer rows of parameters at a time, or a backend with gradients of its own.",
         )
@@ -211,7 +214,7 @@ class _Plan:
     def _sweep(self) -> Program:
         """Every shifted row; then the program's own rows, if they are needed or nothing else is."""
         rows = [self._moved(*place, shifts) for place, (shifts, _) in self.rules.items()]
-        own = [self.program.rows] if self.rotates or not rows else []
+        own = [self.program.rows] if self.with_values or not rows else []
         return self._checked(np.concatenate(rows + own))
 
     def sweep(self) -> Program:
@@ -224,36 +227,40 @@ class _Plan:
         self._confine(self.shots)
         return self._sweep()
 
-    def gradient(self, values: Array, cotangent: Array) -> Array:
-        rows = len(self.program.rows)
+    def own_values(self, values: Array) -> Array:
+        """The program's own values, among those of its sweep."""
+        shape = self.program.sweep_shape + values.shape[1:]
+        return values[-len(self.program.rows) :].astype(float).reshape(shape)
+
+    def jacobian(self, values: Array) -> Array:
+        """The derivatives, of shape (rows, parameters, values), from the values of the sweep."""
         values = values.astype(float, copy=False).reshape(len(values), -1)
-        cotangent, gradient = cotangent.reshape(rows, -1), np.zeros(self.program.rows.shape)
-        for (row, index), (_, weights) in self.rules.items():
-            gradient[row, index] = weights @ (values[: len(weights)] @ cotangent[row])
-            values = values[len(weights) :]
+        jacobian = np.zeros((*self.program.rows.shape, values.shape[1]))
+        for place, (_, weights) in self.rules.items():
+            jacobian[place], values = weights @ values[: len(weights)], values[len(weights) :]
         if self.rotates:
-            blocks = values.reshape(rows, -1, 3, 3)
+            blocks = values.reshape(len(jacobian), -1, 3, 3)
             turned = _MIXER_TURN @ blocks + blocks @ _MIXER_TURN.T
-            gradient[:, -1] = (turned.reshape(rows, -1) * cotangent).sum(axis=1)
-        return gradient.reshape(self.program.parameters.shape)
+            jacobian[:, -1] = turned.reshape(len(jacobian), -1)
+        return jacobian
 
 
-def shift_gradients(
+def shift_derivatives(
     backend: StateEvolver,
     programs: Sequence[Program],
     observables: Sequence[Observable],
-    cotangents: Sequence[Array],
+    with_values: Collection[int],
     *,
     shots: int | None,
     seed: int | None,
     precision: str,
-) -> list[Array]:
-    """For each program, the gradient of sum(cotangent * values), from one batch on the backend."""
+) -> tuple[dict[int, Array], list[Array]]:
+    """The values of the programs ``with_values``, and the Jacobians of all, from one batch."""
     if shots is None and precision == "double" and isinstance(backend, GateEvolver):
         backend = backend.for_gradients()
     plans = [
-        _Plan(backend, program, observable, shots, precision)
-        for program, observable in zip(programs, observables, strict=True)
+        _Plan(backend, program, observable, shots, precision, with_values=k in with_values)
+        for k, (program, observable) in enumerate(zip(programs, observables, strict=True))
     ]
     try:
         sweeps = [plan.sweep() for plan in plans]
@@ -263,7 +270,5 @@ def shift_gradients(
             "angles frozen, or train them on a simulator."
         ) from error
     results = backend.run(sweeps, observables, shots=shots, seed=seed, precision=precision)
-    return [
-        plan.gradient(result.values, cotangent)
-        for plan, result, cotangent in zip(plans, results, cotangents, strict=True)
-    ]
+    values = {k: plans[k].own_values(results[k].values) for k in with_values}
+    return values, [plan.jacobian(r.values) for plan, r in zip(plans, results, strict=True)]

@@ -18,14 +18,16 @@ class CirqEvolver(GateEvolver):
     Args:
         noise: The chance of an X, Y or Z error on each qubit that a gate touches, or a
             ``cirq.NoiseModel``.
-        tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
+        tolerance, light_cones: See :class:`qgt_core.gate_evolver.GateEvolver`.
     """
 
     cacheable = True
     state_copies = 6
 
-    def __init__(self, noise: Noise = 0.0, tolerance: float | None = None) -> None:
-        super().__init__(tolerance)
+    def __init__(
+        self, noise: Noise = 0.0, tolerance: float | None = None, light_cones: str = "auto"
+    ) -> None:
+        super().__init__(tolerance, light_cones)
         self.noise = noise if isinstance(noise, cirq.NoiseModel) else checked_noise(noise)
         self.capabilities = Capabilities(noisy=bool(self.noise))
 

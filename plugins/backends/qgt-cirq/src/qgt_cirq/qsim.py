@@ -71,8 +71,10 @@ class QsimEvolver(CirqEvolver):
     With noise it only samples: each shot follows one random trajectory of a state vector.
     """
 
-    def __init__(self, noise: Noise = 0.0, tolerance: float | None = None) -> None:
-        super().__init__(noise, tolerance)
+    def __init__(
+        self, noise: Noise = 0.0, tolerance: float | None = None, light_cones: str = "auto"
+    ) -> None:
+        super().__init__(noise, tolerance, light_cones)
         noisy = bool(self.noise)
         self.capabilities = Capabilities(exact=not noisy, noisy=noisy, precisions=("single",))
 

@@ -33,7 +33,7 @@ class PennyLaneEvolver(GateEvolver):
     Args:
         device: Its name. The default is lightning.qubit, or with noise default.mixed.
         noise: The chance of an X, Y or Z error on each qubit that a gate touches.
-        tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
+        tolerance, light_cones: See :class:`qgt_core.gate_evolver.GateEvolver`.
         device_options: Further arguments of ``qml.device``.
         free: An outside device is a simulator on this machine that costs nothing.
         max_shots: All the shots that this backend may submit to any other outside device.
@@ -50,8 +50,9 @@ class PennyLaneEvolver(GateEvolver):
         device_options: Mapping[str, Any] | None = None,
         free: bool = False,
         max_shots: int = 0,
+        light_cones: str = "auto",
     ) -> None:
-        super().__init__(tolerance)
+        super().__init__(tolerance, light_cones)
         self.noise = checked_noise(noise)
         self.device = str(device or (_MIXED if noise else _LIGHTNING))
         if not isinstance(device_options, Mapping | None):
