@@ -7,6 +7,7 @@ against this service, killed at a chosen request.
 import io
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -28,8 +29,10 @@ from urllib3 import HTTPResponse
 
 AQUILA = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
 QPU = "arn:aws:braket:eu-north-1::device/qpu/iqm/Garnet"
+IONQ = "arn:aws:braket:us-east-1::device/qpu/ionq/Forte-Enterprise-1"
 SV1 = "arn:aws:braket:::device/quantum-simulator/amazon/sv1"
 QASM, AHS = "braket.ir.openqasm.program", "braket.ir.ahs.program"
+RAMPS = {5e-8: 0.92, 7.5e-8: 0.97, 1e-7: 1.0}
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing",
@@ -82,6 +85,7 @@ def _devices():
         "detuningSlewRateMax": 1.2566e15,
         "siteCoefficientRange": [0, 1],
         "spacingRadialMin": 5e-6,
+        "numberLocalDetuningSitesMax": 200,
     }
     geometry = {
         "spacingRadialMin": 4e-6,
@@ -89,7 +93,8 @@ def _devices():
         "positionResolution": 1e-8,
         "numberSitesMax": 256,
     }
-    noise = zeros(quera.PerformanceRydbergGlobal) | {"rabiAmplitudeRampCorrection": []}
+    ramps = [{"rampTime": time, "rabiCorrection": share} for time, share in RAMPS.items()]
+    noise = zeros(quera.PerformanceRydbergGlobal) | {"rabiAmplitudeRampCorrection": ramps}
     atoms = {
         "qubitCount": 256,
         "lattice": {"area": {"width": 75e-6, "height": 76e-6}, "geometry": geometry},
@@ -100,11 +105,13 @@ def _devices():
         },
     }
     gates = {"actionType": QASM, "supportedOperations": ["rx", "ry", "rz", "h", "cnot"]}
+    ions = gates | {"supportedOperations": [*gates["supportedOperations"], "xx", "yy", "zz"]}
     connectivity = {"fullyConnected": True, "connectivityGraph": {}}
     chip = {"qubitCount": 5, "nativeGateSet": [], "connectivity": connectivity}
     return {
         AQUILA: _device("quera.quera", {"actionType": AHS}, atoms, [1, 1000], 0.01),
         QPU: _device("iqm.iqm", gates, chip, [10, 20000], 0.00145),
+        IONQ: _device("ionq.ionq", ions, chip | {"qubitCount": 36}, [100, 5000], 0.08),
         SV1: _device(
             "simulators.gate_model_simulator", gates, {"qubitCount": 34}, [0, 9999], 0.075, "minute"
         ),
@@ -112,7 +119,10 @@ def _devices():
 
 
 def atom_probabilities(action, steps=20):
-    """Integrate a submitted program as AWS's guide defines it: e^(i phi) |g><r| + h.c., in SI."""
+    """Integrate a submitted program as AWS's guide defines it: e^(i phi) |g><r| + h.c., in SI.
+
+    A short ramp is weakened evenly by the share that Aquila reports.
+    """
     sites = np.array(action["setup"]["ahs_register"]["sites"], dtype=float)
     n, (drive,) = len(sites), action["hamiltonian"]["drivingFields"]
     excited = (np.arange(2**n)[:, None] >> np.arange(n)[::-1]) & 1
@@ -134,20 +144,31 @@ def atom_probabilities(action, steps=20):
         np.eye(2**n)[0],
     )
     for start, span, phase in zip(times, np.diff(times), phases, strict=False):
+        flat = np.isclose(*np.interp([start, start + span], *rabi))
+        share = 1.0 if flat else np.interp(span, [*RAMPS], [*RAMPS.values()])
         for now in start + span * (np.arange(steps) + 0.5) / steps:
-            coupling = np.interp(now, *rabi) / 2 * np.exp(1j * phase) * lower
+            coupling = share * np.interp(now, *rabi) / 2 * np.exp(1j * phase) * lower
             diagonal = energy - sum(np.interp(now, *field) * count for field, count in shifts)
             levels, basis = np.linalg.eigh(coupling + coupling.conj().T + np.diag(diagonal))
             state = basis @ (np.exp(-1j * levels * span / steps) * (basis.conj().T @ state))
     return np.abs(state) ** 2, excited
 
 
+class Refusal(Exception):
+    """An error code that the service answers with."""
+
+
 class FakeAws:
-    """``errors[operation]`` lists error codes to answer first; ``failing`` holds task numbers."""
+    """``errors[operation]`` lists error codes to answer first, or None to answer as usual.
+
+    ``failing``, ``forgotten`` and ``deleted`` hold the numbers of tasks that fail, that Braket no
+    longer knows, and whose results are not in S3.
+    """
 
     def __init__(self, folder, patch):
         self.folder, self.devices, self.calls = Path(folder), _devices(), Counter()
         self.errors, self.failing, self.kill_at = {}, {}, None
+        self.forgotten, self.deleted, self.status, self.most_gates = set(), set(), "ONLINE", 2000
         self.spoil = lambda result, number: None
         self.folder.mkdir(exist_ok=True)
 
@@ -173,11 +194,17 @@ class FakeAws:
     def answer(self, request, event_name, **_):
         operation, status, headers = event_name.rsplit(".", 1)[1], 200, {}
         self.calls[operation] += 1
-        if self.errors.get(operation):
-            status, body = 400, {"message": "refused by the test"}
-            headers["x-amzn-errortype"] = self.errors[operation].pop(0)
-        else:
-            body = getattr(self, operation)(unquote(urlparse(request.url).path), request.body)
+        try:
+            if self.errors.get(operation) and (code := self.errors[operation].pop(0)):
+                raise Refusal(code)
+            url = urlparse(request.url)
+            host = url.hostname.split(".")[0] if operation == "GetObject" else ""
+            body = getattr(self, operation)(host + unquote(url.path), request.body)
+        except Refusal as refusal:
+            status = 500 if str(refusal) == "InternalServiceException" else 400
+            headers["x-amzn-errortype"], body = str(refusal), {"message": "refused by the test"}
+            if operation == "GetObject":
+                body = f"<Error><Code>{refusal}</Code></Error>"
         if self.kill_at == (operation, self.calls[operation]):
             os.kill(os.getpid(), signal.SIGKILL)
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
@@ -196,11 +223,15 @@ class FakeAws:
         return {
             "deviceName": arn.rsplit("/", 1)[1],
             "deviceType": "QPU" if "qpu" in arn else "SIMULATOR",
-            "deviceStatus": "ONLINE",
+            "deviceStatus": self.status,
             "deviceCapabilities": json.dumps(self.devices[arn]),
         }
 
     def CreateQuantumTask(self, path, body):
+        source = json.loads(json.loads(body)["action"]).get("source", "")
+        gates = len(re.findall(r"^(?!qubit|bit|b\[)\w+.* q\[", source, re.MULTILINE))
+        if json.loads(body)["deviceArn"] == IONQ and gates > self.most_gates:
+            raise Refusal("ValidationException")
         tokens, token = (
             [task["clientToken"] for task in self.tasks],
             json.loads(body)["clientToken"],
@@ -212,17 +243,23 @@ class FakeAws:
     def GetQuantumTask(self, path, body):
         number = int(path.rsplit("/", 1)[1])
         self.calls[number] += 1
+        if number in self.forgotten:
+            raise Refusal("ResourceNotFoundException")
+        task = self.tasks[number]
         return {
             "quantumTaskArn": path.removeprefix("/quantum-task/"),
             "status": self.failing.get(number, "COMPLETED") if self.calls[number] > 1 else "QUEUED",
-            "outputS3Bucket": "amazon-braket-results",
-            "outputS3Directory": str(number),
+            "outputS3Bucket": task["outputS3Bucket"],
+            "outputS3Directory": f"{task['outputS3KeyPrefix']}/{number}",
             "actionMetadata": {"actionType": AHS},
         } | ({"failureReason": "the laser broke"} if self.failing.get(number) == "FAILED" else {})
 
     def GetObject(self, path, body):
         number = int(path.split("/")[-2])
         task = self.tasks[number]
+        place = f"{task['outputS3Bucket']}/{task['outputS3KeyPrefix']}/{number}/results.json"
+        if path != place or number in self.deleted:
+            raise Refusal("NoSuchKey")
         action, shots = json.loads(task["action"]), task["shots"]
         if task["deviceArn"] == AQUILA:
             weights, outcomes = atom_probabilities(action)

@@ -1,9 +1,21 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from backends.braket.atom_cases import ANGLES, chain, measure, ring
 
 from qgt_braket import Layout, lay_out
-from qgt_core import CapabilityError, Graph, InputError, QgtWarning, TooLargeError, correlations
+from qgt_core import (
+    CapabilityError,
+    Graph,
+    InputError,
+    QgtWarning,
+    TooLargeError,
+    correlations,
+    graph_programs,
+)
 from support import qgt_error, qgt_json, random_graph
 
 NAPHTHALENE = Graph.from_edges(10, [*ring(10).edges, (0, 5)])
@@ -68,8 +80,8 @@ def test_refusals_name_the_graph_and_the_limit():
         Layout(chain(2), [[0, 0], [0, 0]])
     with pytest.raises(CapabilityError, match="at most 16 qubits"):
         measure("braket-ahs", chain(17))
-    message = qgt_error("braket", "preview", ",".join(f"{i}-{j}" for i, j in chain(45).edges))
-    assert "45 nodes" in message
+    message = qgt_error("braket", "preview", ",".join(f"{i}-{j}" for i, j in chain(70).edges))
+    assert "70 nodes" in message
     assert "limit is 75 x 76 um. Use a smaller spacing" in message
 
 
@@ -78,3 +90,48 @@ def test_preview():
     assert (facts["tasks"], facts["shots"], facts["usd"]) == (12, 9000, 12 * 0.3 + 90)
     assert len(facts["layout"]["sites_um"]) == 4
     assert "is not an edge" in qgt_error("braket", "preview", "graphs.csv")
+
+
+def test_a_molecule_longer_than_the_device_is_folded_into_it():
+    layout = lay_out(chain(30))
+    assert not any(layout.faults.values())
+    assert np.all(layout.sites <= [75, 76])
+
+
+def test_the_hamiltonian_takes_its_spacing():
+    (program,) = graph_programs([chain(2)], ANGLES, "rydberg:spacing=9")
+    assert np.hypot(*np.ptp(program.hamiltonian.layout.sites, axis=0)) == pytest.approx(9, abs=0.02)
+
+
+_REGISTERS = """
+import hashlib
+from qgt_braket import AtomEvolver
+from qgt_core import Graph, graph_programs
+ring = [(k, (k + 1) % 6) for k in range(6)]
+fused = [*ring, (0, 6), (6, 7), (7, 8), (8, 1), *((k, k + 1) for k in range(8, 21)), (12, 22)]
+graphs = [Graph.from_edges(6, ring, [1, 1.3, 0.8] * 2), Graph.from_edges(24, fused)]
+digest, backend = hashlib.sha256(), AtomEvolver("aquila").offline()
+for program in graph_programs(graphs, [0.55, 0.6, 0.3], "rydberg"):
+    for schedule in backend.experiments(program)[0].schedules:
+        digest.update(backend._task(schedule).text.encode())
+print(digest.hexdigest()[:16])
+"""
+
+
+def test_a_job_and_a_model_keep_their_layout_on_any_processor():
+    """Code for the oldest processors, in BLAS, numpy and numba, must agree with this one's.
+
+    The digest is pinned as well: if it moves, saved models see other couplings, and jobs in a
+    ledger are paid for again.
+    """
+    features = " ".join(np._core._multiarray_umath.__cpu_dispatch__)
+    old = {"OPENBLAS_CORETYPE": "Prescott", "NPY_DISABLE_CPU_FEATURES": features}
+    old["NUMBA_CPU_NAME"] = "generic"
+    for changes in ({}, old):
+        done = subprocess.run(
+            [sys.executable, "-c", _REGISTERS],
+            env=os.environ | changes,
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout.strip() == "e74afc0b78f41dcd", done.stderr

@@ -34,22 +34,12 @@ from qgt_core import (
     QgtWarning,
     correlations,
     execute,
-    get_backend,
     gradients,
     graph_programs,
 )
 from support import qgt, qgt_error
 
 JOB = 7.8  # USD for one state: six tasks of 100 shots, each 0.30 + 100 x 0.01.
-
-
-@pytest.fixture
-def device(tmp_path):
-    def configured(arn=AQUILA, name=None, **options):
-        name = name or ("braket-ahs" if arn == AQUILA else "braket")
-        return get_backend(name, device=arn, ledger=tmp_path / "ledger", **options)
-
-    return configured
 
 
 @pytest.mark.parametrize("budget", [None, 0, 7.79])
@@ -280,7 +270,7 @@ def test_gates_on_a_device_with_few_gates_and_partial_results(aws, device):
 def test_what_a_gate_device_cannot_do_is_refused_before_paying(aws, device):
     backend = device(QPU, budget=100)
     with pytest.raises(CapabilityError, match="it has 5 qubits"):
-        measure(backend, chain(6), hamiltonian="ising")
+        measure(backend, chain(6), hamiltonian="xy")
     with pytest.raises(CapabilityError, match="10 shots or more"):
         measure(backend, hamiltonian="ising", shots=5)
     aws.devices[QPU]["action"][fake_aws.QASM]["supportedOperations"].remove("cnot")

@@ -1,9 +1,10 @@
 from .atoms.evolver import AtomEvolver as AtomEvolver
 from .atoms.limits import Limits as Limits
+from .atoms.pulses.schedule import Schedule as Schedule
 from .atoms.register.layout import Layout as Layout
 from .atoms.register.layout import lay_out as lay_out
 from .atoms.rydberg import Rydberg as Rydberg
-from .atoms.schedule import Schedule as Schedule
+from .atoms.simulators.noise import AtomNoise as AtomNoise
 from .aws.device import BudgetError as BudgetError
-from .aws.device import DeviceError as DeviceError
+from .aws.service import DeviceError as DeviceError
 from .gates.evolver import BraketEvolver as BraketEvolver

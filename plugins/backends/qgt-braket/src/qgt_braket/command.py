@@ -42,8 +42,8 @@ def preview(
     """Show a graph's atoms, and what measuring it on Aquila would cost. Submits nothing.
 
     EDGES is a list such as 0-1,1-2,2-0, and -O takes the options of braket-ahs. Limits and prices
-    are the published ones, or with -O device=aquila those that AWS reports now. To price a data
-    set, run its command with -O device=aquila and no budget.
+    are the published ones, or with -O device=aquila those that AWS reports now. `qgt estimate`
+    prices a data set.
     """
     backend: Any = get_backend("braket-ahs", **backend_options)
     (program,) = graph_programs([parse_edges(edges, nodes)], angles, hamiltonian)
@@ -56,6 +56,7 @@ def preview(
     sites = [(k, f"{x:.2f}", f"{y:.2f}") for k, (x, y) in enumerate(layout["sites_um"])]
     lines = [
         ("missing edges", named(layout["missing_edges"])),
+        ("strong edges", named(layout["strong_edges"])),
         ("extra edges", named(layout["extra_edges"])),
         ("coupling error", f"{layout['coupling_error']:.3f}"),
         ("duration", f"{facts['duration_us']:g} us"),

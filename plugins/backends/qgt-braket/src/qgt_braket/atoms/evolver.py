@@ -1,28 +1,33 @@
 """The ``braket-ahs`` backend: neutral atoms, on Braket's local analog simulator or on Aquila."""
 
+import copy
 import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from qgt_braket.atoms.experiment import ERROR_ATOMS, Experiment
-from qgt_braket.atoms.limits import AQUILA, Limits
-from qgt_braket.atoms.readout import AXES, estimate, sound_shots
+from qgt_braket.atoms.limits import AQUILA, AQUILA_RAMPS, Limits, Ramps, reported_ramps
+from qgt_braket.atoms.pulses.readout import AXES, estimate, sound_shots
+from qgt_braket.atoms.pulses.schedule import Schedule
 from qgt_braket.atoms.register.layout import SPACING, checked_spacing, lay_out
 from qgt_braket.atoms.rydberg import RydbergProgram
-from qgt_braket.atoms.schedule import Schedule
-from qgt_braket.atoms.simulator import LOCAL_ATOMS, simulate
-from qgt_braket.aws.device import TASK_PRICE, Job, PaidDevice, split_shots
+from qgt_braket.atoms.simulators.braket_ahs import LOCAL_ATOMS, simulate
+from qgt_braket.atoms.simulators.noise import AtomNoise
+from qgt_braket.aws.device import PaidDevice
+from qgt_braket.aws.offers import PUBLISHED, device_arn
+from qgt_braket.aws.service import Task
 from qgt_core import (
     Array,
     Capabilities,
     CapabilityError,
     Correlators,
+    Cost,
     GraphHamiltonian,
     InputError,
     LayeredProgram,
@@ -30,14 +35,13 @@ from qgt_core import (
     Program,
     Progress,
     QgtWarning,
+    Resources,
     Result,
     StateEvolver,
 )
 from qgt_core.runs.files import to_json
 from qgt_core.runs.resources import require_memory
 
-AQUILA_ARN = "arn:aws:braket:us-east-1::device/qpu/quera/Aquila"
-_AQUILA_SHOTS, _AQUILA_SHOT_PRICE = 1000, 0.01
 _BYTES_PER_SHOT = 2000  # The SDK makes several objects of each.
 _UNAVAILABLE = (
     "XY-YX, XZ-ZX and YZ-ZY cannot be measured with global pulses. Each block holds its "
@@ -88,9 +92,11 @@ class AtomEvolver(StateEvolver):
         phase_sign: 1 if the target's drive is cos(phase) X + sin(phase) Y, as on the local
             simulator; -1 if it is as AWS documents for hardware. The default follows ``device``.
         budget, ledger, s3, task_price, retry_failed, session: See :class:`PaidDevice`.
+        noise: Simulate Aquila's noise, times this factor; or the fields of an :class:`AtomNoise`.
     """
 
     cacheable = True
+    native_hamiltonian = "rydberg"
     capabilities = Capabilities(
         steps=frozenset({"pulse", "evolve"}),
         exact=False,
@@ -110,6 +116,7 @@ class AtomEvolver(StateEvolver):
         task_price: float | None = None,
         retry_failed: bool = False,
         session: Any = None,
+        noise: float | dict[str, float] | AtomNoise = 0.0,
     ) -> None:
         if approximate not in (False, True, "local", "echo"):
             raise InputError(
@@ -119,24 +126,43 @@ class AtomEvolver(StateEvolver):
             raise InputError(f"phase_sign must be 1 or -1, not {phase_sign!r}.")
         self.approximate, self.remote = approximate, None
         self.spacing = None if spacing is None else checked_spacing(spacing)
-        arn = AQUILA_ARN if str(device).lower() == "aquila" else str(device)
-        if arn.startswith("arn:"):
+        self.noise = AtomNoise.of(noise)
+        if arn := device_arn(device):
+            if self.noise:
+                raise InputError("noise is only simulated. Leave out noise or device.")
             self.remote = PaidDevice(arn, budget, ledger, s3, task_price, retry_failed, session)
             self.capabilities = replace(
                 self.capabilities, noisy=True, local=False, paid=True, max_qubits=None
             )
-        elif arn.lower() not in ("local", "braket_ahs"):
+        elif str(device).lower() not in ("local", "braket_ahs"):
             raise InputError(f"device must be local, aquila or a device ARN, not {device!r}.")
+        elif self.noise:
+            self.capabilities = replace(self.capabilities, noisy=True)
         self.phase_sign = phase_sign or (-1 if self.remote else 1)
 
-    @cached_property
+    def offline(self) -> Self:
+        published = copy.copy(self)
+        published.remote = self.remote and self.remote.offline()
+        return published
+
+    @property
+    def _paradigm(self) -> Any:
+        """What AWS says of the device's atoms, or None where Aquila's published figures serve."""
+        if self.remote is not None and self.remote.offer.gates is not None:
+            raise InputError(f"{self.remote.arn} is no analog device. Use the braket backend.")
+        return self.remote and self.remote.offer.paradigm
+
+    @property
     def limits(self) -> Limits:
         """The device's own limits. The local simulator is held to Aquila's published ones."""
-        if self.remote is None:
-            return AQUILA
-        if "braket.ir.ahs.program" not in self.remote.properties.action:
-            raise InputError(f"{self.remote.arn} is no analog device. Use the braket backend.")
-        return Limits.of(self.remote.properties.paradigm)
+        return AQUILA if self._paradigm is None else Limits.of(self._paradigm)
+
+    @property
+    def ramps(self) -> Ramps:
+        """What the target loses in short ramps. Braket's simulator loses nothing."""
+        if self._paradigm is not None:
+            return reported_ramps(self._paradigm)
+        return AQUILA_RAMPS if self.remote or self.noise else ()
 
     def experiments(self, program: Program) -> list[Experiment]:
         """The layout and pulses for each row of a graph state's angles."""
@@ -162,7 +188,7 @@ class AtomEvolver(StateEvolver):
             layout = lay_out(hamiltonian.graph, self.spacing or SPACING)
             offered = "local" if self.limits.local else "echo"
             scheme = self.approximate if isinstance(self.approximate, str) else offered
-        return [Experiment(layout, row, scheme, self.limits) for row in program.rows]
+        return [Experiment(layout, row, scheme, self.limits, self.ramps) for row in program.rows]
 
     def native_circuits(self, program: Program) -> list[list[Any]]:
         """For each row of angles, the SDK's analog program for each axis of measurement."""
@@ -189,31 +215,50 @@ class AtomEvolver(StateEvolver):
         """For each schedule, the (shots, n) bits of its sound shots; 1 is the excited state."""
         fitted = [schedule.fitted(self.limits) for schedule in schedules]
         if self.remote is not None:
-            return self.remote.sample([self._job(s) for s in fitted], shots, seed)
+            return self.remote.sample([self._task(s) for s in fitted], shots, seed)
         samples, rng = [], np.random.default_rng(seed)
         with Progress("analog simulations", len(fitted)) as progress:
             for schedule in fitted:
-                samples.append(simulate(schedule, shots, rng, self.phase_sign))
+                if self.noise is None:
+                    samples.append(simulate(schedule, shots, rng, self.phase_sign))
+                else:
+                    signed = replace(schedule, phase=self.phase_sign * schedule.phase)
+                    samples.append(self.noise.sample(signed, shots, rng))
                 progress.advance()
         return samples
 
-    def _job(self, schedule: Schedule) -> Job:
-        text = to_json([vars(schedule), self.phase_sign])
-        read = partial(sound_shots, n=len(schedule.sites))
-        return Job(schedule.native(self.phase_sign), text, read, bool(schedule.local.any()))
+    def _task(self, schedule: Schedule) -> Task:
+        n, text = len(schedule.sites), to_json([vars(schedule), self.phase_sign])
+        native, read = schedule.native(self.phase_sign), partial(sound_shots, n=n)
+        return Task(native, text, read, (schedule.experimental, n), schedule.experimental)
+
+    def _bill(self, program: Program, shots: int) -> Resources:
+        """The price on the device, or else on Aquila."""
+        device = self.remote or PaidDevice(PUBLISHED["aquila"].arn).offline()
+        return device.resources(program.n_qubits, AXES * len(program.rows), shots)
+
+    def cost(self, program: Program, observable: Observable, shots: int | None) -> Cost:
+        """A simulation grows with the states and, under noise, with the shots."""
+        n, shots = program.n_qubits, shots or 1
+        if self.remote is not None:
+            bill = self._bill(program, shots)
+            return Cost(bill.tasks, bill.usd or 0.0)
+        each = 5e-7 * shots * n * 2**n if self.noise else 0.5 + 2e-3 * 2**n
+        return Cost(AXES * len(program.rows) * each)
+
+    def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
+        layout, bill = self.experiments(program)[0].layout, self._bill(program, shots)
+        details = {"faithful": not any(layout.faults.values()), **layout.summary()}
+        bill = bill if self.remote else bill._replace(usd=0.0, source="")
+        return bill._replace(details=details)
 
     def preview(self, program: Program, shots: int) -> dict[str, Any]:
         """A run's details and its price on the device, or on Aquila, without running it."""
-        facts = _details(self.experiments(program))
-        if self.remote is None:
-            parts = split_shots(shots, _AQUILA_SHOTS)
-            usd = TASK_PRICE * len(parts) + _AQUILA_SHOT_PRICE * shots
-        else:
-            parts = self.remote.split(shots)
-            usd = sum(map(self.remote.price, parts))
-        count = AXES * len(program.rows)
-        cost = {"tasks": count * len(parts), "shots": count * shots, "usd": round(count * usd, 2)}
-        return facts | cost
+        if self.remote is not None:
+            self.remote.check_for_sale()
+        bill = self._bill(program, shots)
+        cost = {"tasks": bill.tasks, "shots": bill.shots, "usd": round(bill.usd or 0.0, 2)}
+        return _details(self.experiments(program)) | cost
 
     def run(
         self,
@@ -230,11 +275,17 @@ class AtomEvolver(StateEvolver):
         _warn_of_pulse_error(programs, details, shots)
         schedules = [s for sweep in sweeps for experiment in sweep for s in experiment.schedules]
         drawn, results = iter(self.sample(schedules, shots, seed)), []
-        for program, sweep, facts in zip(programs, sweeps, details, strict=True):
+        for program, observable, sweep, facts in zip(
+            programs, observables, sweeps, details, strict=True
+        ):
+            assert isinstance(observable, Correlators)
             samples = [[next(drawn) for _ in range(AXES)] for _ in sweep]
             rows = [estimate(axes, e.last_mixer) for axes, e in zip(samples, sweep, strict=True)]
-            shape = program.sweep_shape + rows[0][0].shape
-            values, errors = (np.reshape(part, shape) for part in zip(*rows, strict=True))
+            i, j = observable.listed_pairs(program.n_qubits).T
+            shape = program.sweep_shape + observable.shape(program.n_qubits)
+            values, errors = (
+                np.array(part)[:, i, j].reshape(shape) for part in zip(*rows, strict=True)
+            )
             facts["dropped_shots"] = sum(shots - len(bits) for axes in samples for bits in axes)
             method = "sampled pulses" + ("" if facts["scheme"] == "native" else ", approximate")
             results.append(Result(values, method, errors, facts))

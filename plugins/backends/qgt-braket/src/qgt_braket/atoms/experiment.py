@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from qgt_braket.atoms.limits import Limits
-from qgt_braket.atoms.readout import blocks, readout_shapes
+from qgt_braket.atoms.limits import Limits, Ramps, delivered
+from qgt_braket.atoms.pulses.readout import blocks, readout_shapes
+from qgt_braket.atoms.pulses.schedule import SPACING_OPTION, Schedule
+from qgt_braket.atoms.pulses.shapes import RAMP, Shape, compensated, plain
 from qgt_braket.atoms.register.layout import Layout
 from qgt_braket.atoms.rydberg import Rydberg
-from qgt_braket.atoms.schedule import Schedule
-from qgt_braket.atoms.shapes import RAMP, Shape, compensated, plain
 from qgt_core import Array, CapabilityError, Correlators, execute, ising
 
 ERROR_ATOMS = 10
@@ -38,12 +38,14 @@ class Experiment:
 
     ``scheme`` is "native" for the rydberg state. "local" and "echo" approximate the Ising state:
     they remove each atom's Z field by local detuning, or by a half turn in the middle of a wait.
+    The schedules make up for what the device loses in its ``ramps``.
     """
 
     layout: Layout
     angles: Array
     scheme: str
     limits: Limits
+    ramps: Ramps = ()
 
     @cached_property
     def _preparation(self) -> tuple[list[Shape], list[float], float]:
@@ -71,7 +73,7 @@ class Experiment:
             raise CapabilityError(
                 f"The atom device cannot run {self.layout.graph}: its pulses leave no room for so "
                 f"short a wait. At {self.layout.spacing:g} um each t must be {least:g} or more. "
-                "Use a longer t, or a larger spacing (-O spacing=UM)."
+                f"Use a longer t, or a larger spacing {SPACING_OPTION}."
             )
         return 0.0 if pause < RAMP / 2 else max(pause, RAMP)
 
@@ -93,7 +95,9 @@ class Experiment:
         pattern = np.abs((fields - detuning) / shift).round(4) if shift else 0 * fields
         schedules = []
         for readout in readout_shapes():
-            shapes = [*prepared, readout]
+            shapes = [
+                shape.corrected(delivered(self.ramps, RAMP)) for shape in (*prepared, readout)
+            ]
             pauses = [
                 self._pause(wait, (shapes[k].duration + shapes[k + 1].duration) / 2)
                 for k, wait in enumerate(waits)
@@ -108,7 +112,8 @@ class Experiment:
 
     def expected(self) -> Array:
         """What endless noiseless shots would give: qgt's own integration of the schedules."""
-        results = execute([s.program() for s in self.schedules], Correlators(), backend="numpy")
+        programs = [schedule.as_driven(self.ramps).program() for schedule in self.schedules]
+        results = execute(programs, Correlators(), backend="numpy")
         return blocks(np.array([r.values[..., 2, 2] for r in results]), self.last_mixer)
 
     def error(self) -> float:
@@ -119,5 +124,5 @@ class Experiment:
         layout = self.layout.patch(ERROR_ATOMS)
         hamiltonian = Rydberg(layout) if self.scheme == "native" else ising(layout.graph)
         (wanted,) = execute([hamiltonian.layered(self.angles)], Correlators(), backend="numpy")
-        got = Experiment(layout, self.angles, self.scheme, self.limits).expected()
+        got = replace(self, layout=layout).expected()
         return float(np.abs(got - (wanted.values + wanted.values.swapaxes(2, 3)) / 2).max())

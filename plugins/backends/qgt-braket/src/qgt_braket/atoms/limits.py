@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 C6 = 5.42e6
 """Two excited atoms r um apart interact with strength C6 / r^6."""
 
@@ -31,6 +33,7 @@ class Limits:
     local: tuple[float, float] | None = (-125.0, 0.0)
     local_slew: float = 1256.6
     local_distance: float = 5.0
+    local_atoms: int = 200
 
     @classmethod
     def of(cls, paradigm: Any) -> Self:
@@ -65,7 +68,23 @@ class Limits:
             local=rates(local.detuningRange) if local else None,
             local_slew=scaled(local.detuningSlewRateMax, -2) if local else 0.0,
             local_distance=scaled(local.spacingRadialMin, 1) if local else 0.0,
+            local_atoms=int(local.numberLocalDetuningSitesMax if local else 0) or cls.local_atoms,
         )
 
 
 AQUILA = Limits()
+
+Ramps = tuple[tuple[float, float], ...]
+"""Ramp times, each with the share of its area that such a ramp of the Rabi frequency delivers."""
+AQUILA_RAMPS: Ramps = ((0.05, 0.92), (0.075, 0.97), (0.1, 1.0))
+
+
+def reported_ramps(paradigm: Any) -> Ramps:
+    """The ramp correction that a device reports."""
+    points = paradigm.performance.rydberg.rydbergGlobal.rabiAmplitudeRampCorrection
+    return tuple(sorted((float(p.rampTime.scaleb(6)), float(p.rabiCorrection)) for p in points))
+
+
+def delivered(ramps: Ramps, duration: float) -> float:
+    """The share of its area that a ramp of this duration delivers."""
+    return float(np.interp(duration, *zip(*ramps, strict=True))) if ramps else 1.0

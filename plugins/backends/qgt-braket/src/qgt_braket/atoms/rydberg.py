@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from qgt_braket.atoms.operators import AtomEnergy, Drive
-from qgt_braket.atoms.register.layout import Layout, lay_out
-from qgt_braket.atoms.shapes import plain
+from qgt_braket.atoms.pulses.shapes import plain
+from qgt_braket.atoms.register.layout import SPACING, Layout, lay_out
 from qgt_core import Array, Evolve, Graph, Mixer, Param, Program, Pulse, Step, checked_angles
 
 
@@ -62,6 +62,6 @@ class RydbergProgram(Program):
         return f"{self.hamiltonian} at depth {self.depth}"
 
 
-def rydberg(graph: Graph, anisotropy: float = 0.5) -> Rydberg:
-    """The graph's atoms at the default spacing. ``anisotropy`` is not read."""
-    return Rydberg(lay_out(graph))
+def rydberg(graph: Graph, anisotropy: float = 0.5, spacing: float = SPACING) -> Rydberg:
+    """The graph's atoms, an edge of weight 1 being ``spacing`` um. ``anisotropy`` is not read."""
+    return Rydberg(lay_out(graph, spacing))

@@ -2,58 +2,29 @@
 
 import hashlib
 import math
-import os
 import pickle
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from qgt_braket.aws.ledger import Entry, Ledger, total
-from qgt_core import Array, CapabilityError, InputError, Progress, QgtError
+from qgt_braket.aws.offers import TASK_PRICE, Offer, published
+from qgt_braket.aws.service import LOST, DeviceError, RequestError, Service, Task
+from qgt_core import Array, CapabilityError, InputError, Progress, QgtError, Resources
 from qgt_core.runs.files import to_json
-
-TASK_PRICE = 0.30
-_TRIES = 8
-_Value = TypeVar("_Value")
 
 
 class BudgetError(QgtError):
     """The job was not submitted, because no budget covers it."""
 
 
-class DeviceError(QgtError):
-    """AWS refused a request, or a task failed."""
-
-
 class _StaysHereError(CapabilityError, pickle.PicklingError):
     """Both a message for a user, and what code that tries to pickle expects."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """A circuit or analog program of the SDK. ``read`` turns its result into (shots, n) bits.
-
-    ``text`` identifies it in the ledger. It owes nothing to the SDK, so an upgrade pays nothing.
-    """
-
-    program: Any
-    text: str
-    read: Callable[[Any], Array]
-    experimental: bool = False
-
-
-def split_shots(shots: int, most: int) -> list[int]:
-    """The shots of each task: as few tasks as will do, of nearly equal size."""
-    tasks = math.ceil(shots / most)
-    return [shots // tasks + (k < shots % tasks) for k in range(tasks)]
 
 
 def _dollars(name: str, value: Any) -> float | None:
@@ -62,24 +33,6 @@ def _dollars(name: str, value: Any) -> float | None:
     ):
         raise InputError(f"{name} must be a number of US dollars, such as 25.5, not {value!r}.")
     return value
-
-
-def _ask_aws(request: Callable[[], _Value]) -> _Value:
-    """Make a request, waiting out throttling. Repeating any of ours is harmless."""
-    import backoff
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    def final(error: Any) -> bool:
-        return error.response["Error"].get("Code") not in ("ThrottlingException", "SlowDown")
-
-    patient = backoff.on_exception(backoff.expo, ClientError, max_tries=_TRIES, giveup=final)
-    try:
-        return patient(request)()
-    except (BotoCoreError, ClientError) as error:
-        raise DeviceError(
-            f"A request to AWS failed: {str(error).rstrip('.')}. Once that is put right, run the "
-            "same job again: tasks that were already submitted are picked up, not paid for twice."
-        ) from error
 
 
 class PaidDevice:
@@ -124,116 +77,116 @@ class PaidDevice:
         return self
 
     @cached_property
-    def _device(self) -> Any:
-        import boto3
-        from braket.aws import AwsDevice, AwsSession
+    def _service(self) -> Service:
+        return Service(self.arn, self.session, self.s3)
 
-        def connect() -> Any:
-            region = AwsDevice.get_device_region(self.arn) or os.environ.get("AWS_REGION")
-            region = region or boto3.Session().region_name or AwsDevice.REGIONS[0]
-            return AwsDevice(
-                self.arn, self.session or AwsSession(boto3.Session(region_name=region))
-            )
+    @cached_property
+    def offer(self) -> Offer:
+        """What the device says of itself. Asking is free."""
+        return Offer.of(self._service.device)
 
-        try:
-            device = _ask_aws(connect)
-        except ValueError as error:
-            raise InputError(f"Cannot use the device {self.arn}: {error}.") from None
-        if device.properties is None:
-            raise DeviceError(f"The SDK cannot read what {self.arn} offers. Upgrade the SDK.")
+    def offline(self) -> "PaidDevice":
+        """The same device with its published offer, and no budget."""
+        device = PaidDevice(self.arn, task_price=self.task_price)
+        device.offer = published(self.arn)
         return device
 
-    @property
-    def properties(self) -> Any:
-        """What the device says of itself. Asking is free."""
-        return self._device.properties
+    def _task_usd(self, shots: int) -> float:
+        if self.offer.unit != "shot":
+            return self.task_price or 0.0
+        return max(TASK_PRICE, self.task_price or 0) + self.offer.price * shots
 
-    def split(self, shots: int) -> list[int]:
-        """The shots of each task that one measurement setting takes."""
-        least, most = self.properties.service.shotsRange
-        parts = split_shots(shots, most)
-        if parts[-1] < least:
-            raise CapabilityError(f"{self._device.name} takes {least} shots or more, not {shots}.")
-        return parts
+    def resources(self, qubits: int, settings: int, shots: int) -> Resources:
+        """The tasks and the price of ``shots`` in each of so many settings."""
+        parts = self.offer.split(shots)
+        usd, tasks = settings * sum(map(self._task_usd, parts)), settings * len(parts)
+        return Resources(qubits, None, None, tasks, settings * shots, usd, self.offer.source)
 
-    @property
-    def _bills_by_shot(self) -> bool:
-        rate = self.properties.service.deviceCost
-        return rate is not None and rate.unit == "shot"
-
-    def price(self, shots: int) -> float:
-        """USD for one task."""
-        rate = self.properties.service.deviceCost
-        if self._bills_by_shot:
-            return max(TASK_PRICE, self.task_price or 0) + rate.price * shots
-        if not self.task_price:
-            billing = f"bills USD {rate.price:g} a {rate.unit}" if rate else "states no price"
-            raise BudgetError(
-                f"{self._device.name} {billing}, so the cost is not known in advance. Say what "
-                "to allow for each task with -O task_price=USD, above zero."
+    def check_for_sale(self) -> None:
+        """Refuse to quote for a device that is retired, or whose price is not known."""
+        offer = self.offer
+        if offer.status == "RETIRED":
+            raise DeviceError(f"{offer.name} is retired, and takes no more tasks. Use another.")
+        if offer.unit != "shot" and not self.task_price:
+            billing = (
+                f"bills USD {offer.price:g} a {offer.unit}" if offer.unit else "states no price"
             )
-        return self.task_price
+            raise BudgetError(
+                f"{offer.name} {billing}, so the cost is not known in advance. Say what to allow "
+                "for each task with -O task_price=USD, above zero."
+            )
 
-    def sample(self, jobs: Sequence[Job], shots: int, seed: int | None) -> list[Array]:
-        """The usable shots of each job. The same job, shots and seed mean the same task."""
-        parts, seen, wanted = self.split(int(shots)), Counter[str](), {}
-        for job in jobs:
+    def sample(self, tasks: Sequence[Task], shots: int, seed: int | None) -> list[Array]:
+        """The usable shots of each task. The same task, shots and seed are paid for once."""
+        parts, seen, wanted = self.offer.split(int(shots)), Counter[str](), {}
+        for task in tasks:
             for part in parts:
-                identity = to_json([self.arn, job.text, part, seed])
+                identity = to_json([self.arn, task.text, part, seed])
                 seen[identity] += 1
                 key = hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest()[:32]
-                wanted[key] = job, part
+                wanted[key] = task, part
         with self.ledger.lock():
             entries = self._approved({key: part for key, (_, part) in wanted.items()})
-            tasks = [(entry, wanted[entry.key][0]) for entry in entries]
-            if self._bills_by_shot:
-                for entry, job in tasks:
+            # The largest goes first, so that a limit which qgt does not know of costs nothing.
+            queue = [(entry, wanted[entry.key][0]) for entry in entries]
+            queue.sort(key=lambda item: item[1].size, reverse=True)
+            if self.offer.unit == "shot":
+                for entry, task in queue:
                     if entry.arn is None:
-                        self._submit(entry, job)
+                        self._submit(entry, task)
             else:
-                bits = self._each(self._run_metered, tasks)
-        if self._bills_by_shot:  # Others may use the ledger while these wait in the queue.
-            bits = self._each(self._collect, tasks)
+                found = self._each(self._run_metered, queue)
+        if self.offer.unit == "shot":  # Others may use the ledger while these wait their turn.
+            found = self._each(self._collect, queue)
         self._refuse_failures(entries)
+        bits = [found[entry.key] for entry in entries]
         return [np.concatenate(bits[k : k + len(parts)]) for k in range(0, len(bits), len(parts))]
 
     def _each(
-        self, finish: Callable[[Entry, Job], Array], tasks: Sequence[tuple[Entry, Job]]
-    ) -> list[Array]:
-        bits = []
-        with Progress(f"tasks on {self._device.name}", len(tasks)) as progress:
-            for task in tasks:
-                bits.append(finish(*task))
+        self, finish: Callable[[Entry, Task], Array], queue: Sequence[tuple[Entry, Task]]
+    ) -> dict[str, Array]:
+        found = {}
+        with Progress(f"tasks on {self.offer.name}", len(queue)) as progress:
+            for entry, task in queue:
+                found[entry.key] = finish(entry, task)
                 progress.advance()
-        return bits
+        return found
 
-    def _run_metered(self, entry: Entry, job: Job) -> Array:
+    def _run_metered(self, entry: Entry, task: Task) -> Array:
         """Finish a task whose cost is known only afterwards, so that just one can overrun."""
         if entry.arn is None:
             spent = total([e for e in self.ledger.entries() if e.token != entry.token])
             if round(spent + entry.cost, 6) > (self.budget or 0):
                 raise BudgetError(
-                    f"Tasks on {self._device.name} cost more than task_price allowed, and the "
+                    f"Tasks on {self.offer.name} cost more than task_price allowed, and the "
                     f"ledger {self.ledger.folder} has USD {spent:,.2f} spent. The rest were not "
                     "submitted. Raise budget and task_price, and run the same job again."
                 )
-            self._submit(entry, job)
-        return self._collect(entry, job)
+            self._submit(entry, task)
+        return self._collect(entry, task)
 
     def _approved(self, wanted: dict[str, int]) -> list[Entry]:
         """An entry for each task, old or new, once the new are shown and the budget allows."""
         recorded = self.ledger.entries()
         known, entries, new = {entry.key: entry for entry in recorded}, [], []
+        spent = total(recorded)
         for key, shots in wanted.items():
             entry = known.get(key)
             if entry is None or (entry.failure and self.retry_failed):
-                attempt = entry.attempt + 1 if entry else 1
-                new.append(entry := Entry(key, attempt, self.arn, shots, self.price(shots)))
+                entry = Entry(key, entry.attempt + 1 if entry else 1, self.arn, shots, 0.0)
+            elif entry.failure == LOST:
+                entry.failure = None  # It may have been restored, and looking is free.
+            if not entry.cost:
+                entry.cost, entry.fresh = self._task_usd(shots), True
+                new.append(entry)
             entries.append(entry)
         self._refuse_failures(entries)
-        spent, needed = total(recorded), total(recorded + new)
+        if new:
+            self.check_for_sale()
+        needed, offer = round(spent + total(new), 6), self.offer
         quote = (
-            f"{self._device.name}: {len(new):,} new tasks, {sum(e.shots for e in new):,} shots, "
+            f"{offer.name}{'' if offer.status == 'ONLINE' else f' ({offer.status.lower()})'}: "
+            f"{len(new):,} new tasks, {sum(e.shots for e in new):,} shots, "
             f"USD {total(new):,.2f}. {len(entries) - len(new):,} more tasks are in the ledger "
             f"{self.ledger.folder}, which has USD {spent:,.2f} spent in all."
         )
@@ -255,62 +208,38 @@ class PaidDevice:
                 "results are kept. To pay for these again, rerun with -O retry_failed=true."
             )
 
-    def _submit(self, entry: Entry, job: Job) -> None:
-        from braket.aws import AwsQuantumTask
+    def _submit(self, entry: Entry, task: Task) -> None:
+        """Book a task and send it. If AWS refuses it, its cost is released and its token kept.
 
-        session = self._device.aws_session
-        bucket, _, prefix = (self.s3 or "")[5:].partition("/")
-        folder = (bucket or _ask_aws(session.default_bucket), prefix.strip("/") or "tasks")
-        # The SDK builds the request, but would draw a new token for every try.
-        with_token = SimpleNamespace(
-            create_quantum_task=lambda **request: session.create_quantum_task(
-                clientToken=entry.token, **request
-            )
-        )
+        A task that an earlier run was sending when it died may exist, whatever AWS says today. It
+        is released only if the request itself is invalid, as it must have been then.
+        """
+        if entry.fresh or entry.folder is None:
+            entry.folder = self._service.folder()
         self.ledger.write(entry)
-        entry.arn = _ask_aws(
-            lambda: AwsQuantumTask.create(
-                with_token,
-                self.arn,
-                job.program,
-                folder,
-                entry.shots,
-                experimental_capabilities="ALL" if job.experimental else None,
-            )
-        ).id
+        try:
+            entry.arn = self._service.submit(entry, task)
+        except RequestError as error:
+            if error.refused and (entry.fresh or error.code == "ValidationException"):
+                entry.cost = 0.0
+                self.ledger.write(entry)
+            raise
         self.ledger.write(entry)
 
-    def _collect(self, entry: Entry, job: Job) -> Array:
+    def _collect(self, entry: Entry, task: Task) -> Array:
         """Wait for a task's shots. If it has none, its entry says why."""
-        from braket.aws import AwsQuantumTask
-
         if (bits := self.ledger.bits(entry)) is not None:
             return bits
-        task = AwsQuantumTask(entry.arn, self._device.aws_session)
-        while (status := _ask_aws(task.metadata))["status"] not in task.TERMINAL_STATES:
-            time.sleep((self.properties.service.getTaskPollIntervalMillis or 1000) / 1000)
-        if status["status"] == "COMPLETED":
-            try:
-                result = _ask_aws(task.result)
-            except ValueError as error:
-                raise DeviceError(
-                    f"The SDK cannot read the result of {entry.arn} ({error}). Upgrade the SDK and "
-                    "run the same job again, which pays nothing more for it."
-                ) from error
-            bits, why = job.read(result), "every shot was defective"
-            entry.cost = max(entry.cost, self._time_billed(result))
+        result = self._service.outcome(entry)
+        if isinstance(result, str):
+            bits, why = np.empty(0), result
         else:
-            bits, why = np.empty(0), status.get("failureReason") or status["status"].lower()
+            bits, why = task.read(result), "every shot was defective"
+            usage = getattr(result.additional_metadata, "simulatorMetadata", None)
+            if usage is not None and self.offer.unit == "minute":
+                entry.cost = max(entry.cost, self.offer.price * usage.executionDuration / 60_000)
         entry.failure = None if len(bits) else why
         self.ledger.write(entry)
         if len(bits):
             self.ledger.write_bits(entry, bits)
         return bits
-
-    def _time_billed(self, result: Any) -> float:
-        """USD for the minutes that a simulator on AWS reports."""
-        rate = self.properties.service.deviceCost
-        usage = getattr(result.additional_metadata, "simulatorMetadata", None)
-        if usage is None or rate is None or rate.unit != "minute":
-            return 0.0
-        return rate.price * usage.executionDuration / 60_000

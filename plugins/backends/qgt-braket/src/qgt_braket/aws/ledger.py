@@ -6,6 +6,7 @@ It is no cache. It is what stops a second payment, and what a budget is measured
 import json
 import math
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ class Entry:
     """One submission. It is written before it is sent, and again once it has an ARN.
 
     AWS treats a repeated ``token`` as the same task, which covers a kill between the two.
+    ``cost`` is 0 if AWS refused it. ``folder`` is the bucket and prefix of its result.
     """
 
     key: str
@@ -32,6 +34,10 @@ class Entry:
     token: str = field(default_factory=lambda: str(uuid.uuid4()))
     arn: str | None = None
     failure: str | None = None
+    folder: Sequence[str] | None = None
+
+    fresh = False
+    """Whether it is known that AWS has no such task yet. This is never stored."""
 
 
 class Ledger:

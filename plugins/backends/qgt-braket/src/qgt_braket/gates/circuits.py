@@ -99,6 +99,15 @@ def _rewritten(gate: Operation, accepted: Callable[[Operation], bool]) -> Iterat
             yield from _rewritten(part, accepted)
 
 
+def device_gates(circuit: Circuit, offered: Collection[str]) -> list[Operation]:
+    """The circuit in the gates ``offered``, with one that does nothing for each idle qubit."""
+    gates = [
+        g for whole in circuit.gates for g in _rewritten(whole, lambda g: _method(g) in offered)
+    ]
+    busy = {qubit for gate in gates for qubit in (*gate.controls, *gate.qubits)}
+    return gates + [Operation("rx", (q,)) for q in range(circuit.n_qubits) if q not in busy]
+
+
 def braket_circuit(
     circuit: Circuit, noise: float = 0.0, offered: Collection[str] = _EVERYTHING
 ) -> Any:

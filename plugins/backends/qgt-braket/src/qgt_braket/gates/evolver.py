@@ -1,30 +1,34 @@
 """The ``braket`` backend: gates on Braket's local simulators, or on a device given by its ARN."""
 
+import copy
 import warnings
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from qgt_braket.aws.device import DeviceError, Job, PaidDevice
-from qgt_braket.gates.circuits import braket_circuit, simulator_operations
+from qgt_braket.aws.device import PaidDevice
+from qgt_braket.aws.offers import PUBLISHED, device_arn
+from qgt_braket.aws.service import DeviceError, Task
+from qgt_braket.gates.circuits import braket_circuit, device_gates, simulator_operations
 from qgt_core import (
     Array,
     Capabilities,
     CapabilityError,
+    Cost,
     InputError,
     Observable,
     Program,
     QgtWarning,
+    Resources,
 )
 from qgt_core.gate_evolver import GateEvolver, checked_noise
 from qgt_core.operations import Circuit
 from qgt_core.runs.files import to_json
 
 _LOCAL_QUBITS = {"braket_sv": 26, "braket_dm": 13}
-_QASM = "braket.ir.openqasm.program"
 
 
 def _measured(result: Any, n: int) -> Array:
@@ -41,9 +45,9 @@ class BraketEvolver(GateEvolver):
     """Exact values, shots and noise on this machine; shots on a device.
 
     Args:
-        device: "local", "braket_sv", "braket_dm" or a device's ARN.
+        device: "local", "braket_sv", "braket_dm", or a device's name or ARN.
         noise: On local simulators, the probability of depolarising each qubit of each gate.
-        tolerance: See :class:`qgt_core.gate_evolver.GateEvolver`.
+        tolerance, light_cones: See :class:`qgt_core.gate_evolver.GateEvolver`.
         budget, ledger, s3, task_price, retry_failed, session: See :class:`PaidDevice`.
     """
 
@@ -60,33 +64,40 @@ class BraketEvolver(GateEvolver):
         task_price: float | None = None,
         retry_failed: bool = False,
         session: Any = None,
+        light_cones: str = "auto",
     ) -> None:
-        super().__init__(tolerance)
+        super().__init__(tolerance, light_cones)
         self.noise, self.remote = checked_noise(noise), None
         self.device = ("braket_dm" if noise else "braket_sv") if device == "local" else str(device)
-        if self.device.startswith("arn:"):
-            self.remote = PaidDevice(device, budget, ledger, s3, task_price, retry_failed, session)
+        if arn := device_arn(device):
+            self.remote = PaidDevice(arn, budget, ledger, s3, task_price, retry_failed, session)
             self.capabilities = Capabilities(
-                exact=False, noisy="/qpu/" in device, local=False, paid=True
+                exact=False, noisy="/qpu/" in arn, local=False, paid=True
             )
         elif self.device in _LOCAL_QUBITS:
             self.capabilities = Capabilities(
                 noisy=bool(noise), max_qubits=_LOCAL_QUBITS[self.device]
             )
         else:
+            names = [*_LOCAL_QUBITS, *(name for name, offer in PUBLISHED.items() if offer.gates)]
             raise InputError(
-                f"device must be local, braket_sv, braket_dm or a device ARN, not {device!r}."
+                f"device must be local, {', '.join(names)} or a device ARN, not {device!r}."
             )
         if noise and self.device != "braket_dm":
             raise InputError("noise is simulated only by braket_dm. Leave out noise or device.")
 
-    @cached_property
-    def _offered(self) -> set[str]:
+    def offline(self) -> Self:
+        published = copy.copy(self)
+        published.remote = self.remote and self.remote.offline()
+        return published
+
+    @property
+    def _offered(self) -> frozenset[str]:
         """The gates that the device takes."""
         assert self.remote is not None
-        if (action := self.remote.properties.action.get(_QASM)) is None:
+        if (gates := self.remote.offer.gates) is None:
             raise InputError(f"{self.device} runs no gates. For atoms, use the braket-ahs backend.")
-        return {name.lower() for name in action.supportedOperations}
+        return gates
 
     @property
     def uses_sampler(self) -> bool:
@@ -98,12 +109,47 @@ class BraketEvolver(GateEvolver):
             return 16 * 6 << 2 * n_qubits
         return super().memory(n_qubits, shots)
 
+    def cost(self, program: Program, observable: Observable, shots: int | None) -> Cost:
+        cost = super().cost(program, observable, shots)
+        if self.remote is None or shots is None:
+            return cost
+        return cost._replace(usd=self._tasks(program, observable, shots).usd or 0.0)
+
+    def _tasks(self, program: Program, observable: Observable, shots: int) -> Resources:
+        assert self.remote is not None
+        settings = len(program.rows) * len(observable.settings(program.n_qubits))
+        return self.remote.resources(program.n_qubits, settings, shots)
+
+    def gate_counts(self, circuit: Circuit) -> tuple[int, int]:
+        if self.remote is not None:
+            circuit = Circuit(circuit.n_qubits, device_gates(circuit, self._offered))
+        return super().gate_counts(circuit)
+
+    def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
+        counts = super().resources(program, observable, shots)
+        if self.remote is None:
+            return counts
+        bill = self._tasks(program, observable, shots)
+        return counts._replace(tasks=bill.tasks, usd=bill.usd, source=bill.source)
+
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         super().check(program, observable, shots)
-        if self.remote is not None and self._offered:
-            most = self.remote.properties.paradigm.qubitCount
-            if program.without_resets().n_qubits > most:
-                raise CapabilityError(f"{self.device} cannot run {program}: it has {most} qubits.")
+        if self.remote is None or shots is None or not self._offered:
+            return
+        offer = self.remote.offer
+        offer.split(shots)
+        if program.without_resets().n_qubits > offer.qubits:
+            raise CapabilityError(
+                f"{offer.name} cannot run {program}: it has {offer.qubits} qubits."
+            )
+        if offer.most_gates is None:
+            return
+        if (gates := self.resources(program, observable, shots).gates or 0) > offer.most_gates:
+            raise CapabilityError(
+                f"{offer.name} cannot run {program}: a circuit has {gates:,} gates, and the limit "
+                f"is {offer.most_gates:,}. Use the ising Hamiltonian, a shorter time or a larger "
+                "tolerance."
+            )
 
     def native(self, circuit: Circuit) -> Any:
         if self.remote is None:
@@ -126,13 +172,14 @@ class BraketEvolver(GateEvolver):
         self, circuits: Sequence[Circuit], shots: int, seed: int | None
     ) -> list[Array]:
         assert self.remote is not None
-        jobs = []
+        tasks = []
         for circuit in circuits:
+            n, native = circuit.n_qubits, self.native(circuit)
             gates = [(g.name, g.qubits, g.angle, [*g.controls.items()]) for g in circuit.gates]
-            read = partial(_measured, n=circuit.n_qubits)
-            jobs.append(Job(self.native(circuit), to_json([circuit.n_qubits, gates]), read))
-        samples = self.remote.sample(jobs, shots, seed)
-        if (missing := shots * len(jobs) - sum(map(len, samples))) > 0:
-            message = f"The device returned {missing:,} fewer shots than the {shots * len(jobs):,}"
+            size = (len(native.instructions), n)
+            tasks.append(Task(native, to_json([n, gates]), partial(_measured, n=n), size))
+        samples = self.remote.sample(tasks, shots, seed)
+        if (missing := shots * len(tasks) - sum(map(len, samples))) > 0:
+            message = f"The device returned {missing:,} fewer shots than the {shots * len(tasks):,}"
             warnings.warn(f"{message} asked for.", QgtWarning, stacklevel=2)
         return samples

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qgt_braket.atoms.shapes import Shape, compensated
+from qgt_braket.atoms.pulses.shapes import Shape, compensated
 from qgt_core import Array
 
 _TILTS = np.array([0.0] + [np.arctan(2)] * 5)

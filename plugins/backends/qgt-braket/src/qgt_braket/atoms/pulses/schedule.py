@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from qgt_braket.atoms.limits import AQUILA, C6, Limits
+from qgt_braket.atoms.limits import AQUILA, C6, Limits, Ramps, delivered
 from qgt_braket.atoms.operators import AtomEnergy, Drive
 from qgt_braket.atoms.register.layout import distances
 from qgt_core import Array, CapabilityError, Program, Pulse
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from braket.ahs import AnalogHamiltonianSimulation
 
 _SLACK = 1e-9  # Values exactly at a limit are legal, whatever binary fractions make of them.
-_SMALLER = "Use a smaller spacing (-O spacing=UM)"
+SPACING_OPTION = "(rydberg:spacing=UM, or for ising -O spacing=UM)"
+_SMALLER = f"Use a smaller spacing {SPACING_OPTION}"
 
 
 def _si(values: Array, power: int) -> list[Decimal]:
@@ -39,6 +40,30 @@ class Schedule:
     detuning: Array
     local: Array
     pattern: Array
+
+    @property
+    def interactions(self) -> Array:
+        """The (n, n) strengths of n_i n_j."""
+        return C6 / distances(self.sites) ** 6
+
+    @property
+    def experimental(self) -> bool:
+        """Whether it needs local detuning, height or close rows, which AWS offers on request."""
+        unusual = replace(self, local=0 * self.local)._register_problems(AQUILA)
+        return bool(self.local.any() or next(unusual, None))
+
+    def as_driven(self, ramps: Ramps) -> Self:
+        """What the atoms feel on a device whose short ramps sag in the middle."""
+        if not ramps:
+            return self
+        times = np.sort(np.concatenate([self.times, (self.times[1:] + self.times[:-1]) / 2]))
+        rabi, detuning, local = (
+            np.interp(times, self.times, field) for field in (self.rabi, self.detuning, self.local)
+        )
+        lost = [1 - delivered(ramps, duration) for duration in np.diff(self.times)]
+        rabi[1::2] -= lost * np.abs(np.diff(self.rabi))
+        phase = np.repeat(self.phase, 2)[:-1]
+        return replace(self, times=times, rabi=rabi, phase=phase, detuning=detuning, local=local)
 
     def fitted(self, limits: Limits = AQUILA, what: str = "the schedule") -> Self:
         """Rounded to the device's grids. Raises CapabilityError if it then breaks a limit."""
@@ -72,7 +97,12 @@ class Schedule:
             i, j = np.unravel_index(apart.argmin(), apart.shape)
             yield (
                 f"atoms {i} and {j} are {apart.min():g} um apart, and the limit is "
-                f"{least:g} um. Use a larger spacing (-O spacing=UM) or smaller weights"
+                f"{least:g} um. Use a larger spacing {SPACING_OPTION} or smaller weights"
+            )
+        if self.local.any() and (shifted := np.count_nonzero(self.pattern)) > limits.local_atoms:
+            yield (
+                f"it shifts {shifted} atoms by local detuning, and the limit is "
+                f"{limits.local_atoms}. Use approximate=echo"
             )
         gaps = np.diff(np.unique(self.sites[:, 1]))
         if gaps.min(initial=np.inf) < limits.row_gap - _SLACK:
@@ -119,7 +149,7 @@ class Schedule:
     def program(self) -> Program:
         """The same pulses as a core Program, which the numpy backend integrates."""
         n = len(self.sites)
-        interactions = AtomEnergy(C6 / distances(self.sites) ** 6)
+        interactions = AtomEnergy(self.interactions)
         uniform, patterned = AtomEnergy(-np.eye(n)), AtomEnergy(-np.diag(self.pattern))
         pulses = []
         for k, duration in enumerate(np.diff(self.times).tolist()):

@@ -24,6 +24,16 @@ class Shape(NamedTuple):
     def duration(self) -> float:
         return float(self.times[-1])
 
+    def corrected(self, share: float) -> "Shape":
+        """The shape to ask for where ramps deliver only ``share`` of their area.
+
+        A flat top is held longer, as it may be at the highest Rabi frequency. A peak is raised.
+        """
+        flat = (self.rabi[1:] == self.rabi[:-1]) & (self.rabi[1:] != 0)
+        peaks = ~np.pad(flat, (1, 0)) & ~np.pad(flat, (0, 1))
+        longer = np.pad(np.cumsum(flat), (1, 0)) * round((1 - share) * RAMP, 3)
+        return Shape(self.times + longer, np.where(peaks, self.rabi / share, self.rabi), self.phase)
+
 
 def plain(turn: float) -> Shape:
     """A trapezoid of fixed length whose area, the angle turned, is ``turn``."""

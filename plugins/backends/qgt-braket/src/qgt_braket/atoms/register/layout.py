@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,9 +14,11 @@ from qgt_core import Array, CapabilityError, Graph, InputError, QgtWarning, TooL
 from qgt_core.graph import real_array
 
 SPACING = 12.0
-_MISSING_BELOW = 0.5
+_MISSING_BELOW, _STRONG_ABOVE = 0.5, 1.5
 _EXTRA_FROM = 0.25
 _GOOD_ENOUGH = 0.15  # The diagonal of a square has 1/8 of the coupling of its side.
+_POLISH = 10  # How many more swings may improve on a good layout.
+_AREA = np.array([AQUILA.width, AQUILA.height])
 
 
 def checked_spacing(spacing: Any) -> float:
@@ -27,7 +30,8 @@ def checked_spacing(spacing: Any) -> float:
 
 def distances(sites: Array) -> Array:
     """The (n, n) distances between atoms; infinite from an atom to itself."""
-    return np.linalg.norm(sites[:, None] - sites, axis=2) + np.diag(np.full(len(sites), np.inf))
+    dx, dy = (sites[:, None] - sites).T
+    return np.sqrt(dx * dx + dy * dy) + np.diag(np.full(len(sites), np.inf))
 
 
 class Layout:
@@ -49,7 +53,9 @@ class Layout:
     @cached_property
     def couplings(self) -> Array:
         """The (n, n) weights that the atoms really have: (spacing / distance)^6."""
-        return (self.spacing / distances(self.sites)) ** 6
+        ratio = self.spacing / distances(self.sites)
+        cube = ratio * ratio * ratio  # Unlike a power, this is the same on every processor.
+        return cube * cube
 
     @property
     def coupling_error(self) -> float:
@@ -63,20 +69,33 @@ class Layout:
         return np.argwhere(np.triu(weak)).tolist()
 
     @property
+    def strong_edges(self) -> list[list[int]]:
+        """Edges that got more than one and a half times their weight."""
+        weights = self.graph.adjacency()
+        strong = (weights > 0) & (self.couplings > _STRONG_ABOVE * weights)
+        return np.argwhere(np.triu(strong)).tolist()
+
+    @property
     def extra_edges(self) -> list[list[int]]:
         """Pairs without an edge that got a quarter of the mean edge weight, or more."""
         weights = self.graph.adjacency()
-        typical = weights[weights > 0].mean() if weights.any() else 1.0
+        typical = math.fsum(self.graph.couplings) / max(np.count_nonzero(self.graph.couplings), 1)
+        typical = typical or 1.0
         strong = (weights == 0) & (self.couplings >= _EXTRA_FROM * typical)
         return np.argwhere(np.triu(strong)).tolist()
+
+    @property
+    def faults(self) -> dict[str, list[list[int]]]:
+        """The three lists above, by their names. A layout without any is faithful."""
+        names = ("missing_edges", "strong_edges", "extra_edges")
+        return {name: getattr(self, name) for name in names}
 
     def summary(self) -> dict[str, Any]:
         """The facts above, ready for JSON."""
         return {
             "spacing_um": self.spacing,
             "sites_um": self.sites.tolist(),
-            "missing_edges": self.missing_edges,
-            "extra_edges": self.extra_edges,
+            **self.faults,
             "coupling_error": self.coupling_error,
         }
 
@@ -91,29 +110,43 @@ class Layout:
         return Layout(graph, self.sites[kept], self.spacing)
 
 
-@lru_cache(maxsize=8192)
-def _best_sites(graph: Graph, spacing: float) -> Array:
-    """The most faithful arrangement found; of equally faithful ones, one that fits the device."""
+def _search(graph: Graph, spacing: float, box: Array) -> Iterator[tuple[int, bool, float, Array]]:
+    """Ever better arrangements: their faults, whether they break a limit, their error and sites."""
     from qgt_braket.atoms.register.placement import Search
 
-    box = np.array([AQUILA.width, AQUILA.height])
-    # A margin on the row gap keeps it legal on a device with a coarser grid.
-    search = Search(graph.adjacency(), box / spacing, (AQUILA.row_gap + 0.1) / spacing)
-    best, best_score = np.empty(0), (math.inf, True, math.inf)
-    for points in search.candidates():
+    # Margins on the area and the row gap keep them legal on a device with a coarser grid.
+    search = Search(graph.adjacency(), (box - 0.1) / spacing, (AQUILA.row_gap + 0.1) / spacing)
+    best, patience = (math.inf, True, math.inf), math.inf
+    for swing, points in enumerate(search.candidates()):
+        if swing > patience:
+            return
+        if points is None:
+            continue
         sites = ((points - points.min(axis=0)) * spacing).round(2)
         if not (closest := distances(sites).min()):
             continue
         layout = Layout(graph, sites, spacing)
-        faults = len(layout.missing_edges) + len(layout.extra_edges)
-        misfit = bool((sites > box).any() or closest < AQUILA.distance)
-        if (score := (faults, misfit, layout.coupling_error)) < best_score:
-            best, best_score = sites, score
-        if not faults and not misfit and layout.coupling_error < _GOOD_ENOUGH:
-            break
-    if not best.size:
+        faults = sum(map(len, layout.faults.values()))
+        misfit = bool((sites > _AREA).any() or closest < AQUILA.distance)
+        if (score := (faults, misfit, layout.coupling_error)) < best:
+            best = score
+            yield *score, sites
+            if not faults:
+                patience = swing + (
+                    _POLISH if layout.coupling_error < _GOOD_ENOUGH else 8 * _POLISH
+                )
+
+
+@lru_cache(maxsize=8192)
+def _best_sites(graph: Graph, spacing: float) -> Array:
+    """The most faithful arrangement found; of equally faithful ones, one that fits the device."""
+    roomy = graph.n < np.prod(_AREA / spacing + 1)
+    found = [*_search(graph, spacing, _AREA)] if roomy else []
+    if not found or found[-1][0]:
+        found += _search(graph, spacing, np.full(2, 10.0 * spacing * graph.n))
+    if not found:
         raise CapabilityError("its weights put atoms on top of each other")
-    return best
+    return min(found, key=lambda arrangement: arrangement[:3])[3]
 
 
 def find_layout(graph: Graph, spacing: float = SPACING) -> Layout:
@@ -141,13 +174,14 @@ def find_layout(graph: Graph, spacing: float = SPACING) -> Layout:
 def lay_out(graph: Graph, spacing: float = SPACING) -> Layout:
     """Place the atoms so that an edge of weight w is ``spacing`` / w^(1/6) um long.
 
-    Few graphs can be drawn so exactly. A warning names any missing or extra edges.
+    Few graphs can be drawn so exactly. A warning names any missing, strong or extra edges.
     """
     layout = find_layout(graph, spacing)
     faults = [
-        f"{len(pairs)} {kind} edge(s) ({', '.join(f'{i}-{j}' for i, j in pairs[:5])}"
+        f"{len(pairs)} {kind.removesuffix('_edges')} edge(s) "
+        f"({', '.join(f'{i}-{j}' for i, j in pairs[:5])}"
         f"{', ...' if pairs[5:] else ''})"
-        for kind, pairs in (("missing", layout.missing_edges), ("extra", layout.extra_edges))
+        for kind, pairs in layout.faults.items()
         if pairs
     ]
     if faults:

@@ -1,18 +1,24 @@
-"""The search for atom positions. Lengths are in units of the spacing."""
+"""The search for atom positions. Lengths are in units of the spacing.
 
+It draws the graph, then swings one branch at a time and lets the atoms settle, which folds a
+molecule into the device's area. Each promising drawing is pressed into rows, as the device
+demands. As in ``forces``, all arithmetic is the same on every processor.
+"""
+
+import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse.csgraph import connected_components, shortest_path
 
+from qgt_braket.atoms.register.forces import settle, untangle
 from qgt_core import Array
 
-_STARTS = 8
-_TURNS = np.linspace(0, np.pi, 180, endpoint=False)
-_TURNS_TRIED = 2
-_SOFT_CORE = 0.1
 _FAR = 4.0
+_CLEARANCE = 1.38
+_MOST_SWINGS, _SWINGS_PER_DRAWING = 400, 80
+_PAIRS_SWUNG = 400 * 30**2
+_NO_ROWS = np.empty(0, dtype=np.int64)
 
 
 def canonical_order(weights: Array) -> Array:
@@ -34,98 +40,98 @@ def canonical_order(weights: Array) -> Array:
     return np.argsort(ranks)
 
 
+def _sixth_root(values: Array | float) -> Array:
+    """Rounded, because the last bit of a power differs between processors."""
+    return np.round(np.power(values, 1 / 6), 6).clip(1e-3, 1e3)
+
+
 class Search:
-    """Edges are springs of length weight^(-1/6), other pairs repel, and walls hold all in."""
+    """Layouts of one graph inside ``box``, in rows at least ``gap`` apart."""
 
-    def __init__(self, weights: Array, box: Array, row_gap: float) -> None:
-        self.n, self.box, self.row_gap = len(weights), box, row_gap
-        self.edges = weights > 0
-        self.others = ~self.edges & ~np.eye(self.n, dtype=bool)
-        self.lengths = np.where(self.edges, weights, 1.0) ** (-1 / 6)
+    def __init__(self, weights: Array, box: Array, gap: float) -> None:
+        self.n, self.box, self.gap = len(weights), box, gap
+        self.edges, linked = np.argwhere(weights), weights > 0
+        self.lengths = np.where(linked, 1 / _sixth_root(weights), 0.0)
+        typical = math.fsum(weights[linked]) / len(self.edges) if linked.any() else 1.0
+        self.clearance = float(_CLEARANCE / _sixth_root(typical))
+        self.rate = 0.6 / (linked.sum(axis=1).max() + 4)
+        self.paths = shortest_path(self.lengths, method="D")
+        apart = np.isinf(self.paths)
+        self.paths[apart] = _FAR + self.paths[~apart].max() / 2
+        self.parts = connected_components(linked)[1]
+        self.random = np.random.RandomState(0)  # Its stream is frozen, unlike Generator's.
 
-    def _energy(self, points: Array, repulsion: float, walls: bool) -> tuple[float, Array]:
-        offsets = points[:, None] - points
-        squares = np.einsum("ijk,ijk->ij", offsets, offsets) + 1e-18
-        distances = np.sqrt(squares)
-        strain = self.edges * (distances / self.lengths - 1)
-        push = repulsion * self.others / (squares + _SOFT_CORE) ** 3
-        slopes = 2 * strain / (self.lengths * distances) - 6 * push / (squares + _SOFT_CORE)
-        centred = points - points.mean(axis=0)
-        outside = walls * (centred - np.clip(centred, -0.48 * self.box, 0.48 * self.box))
-        forces = np.einsum("ij,ijk->ik", slopes, offsets) + 2 * (outside - outside.mean(axis=0))
-        return (strain**2 + push).sum() / 2 + (outside**2).sum(), forces
+    def _settle(
+        self,
+        points: Array,
+        steps: int,
+        repulsion: float,
+        banding: float = 0.0,
+        rows: Array = _NO_ROWS,
+    ) -> float:
+        fixed = self.lengths, self.clearance, self.box, self.gap, self.rate
+        strain: float = settle(points, *fixed, steps, repulsion, banding, rows)
+        return strain
 
-    def _relax(
-        self, points: Array, repulsion: float, walls: bool, rows: Array | None = None
-    ) -> Array:
-        """The nearest minimum. With ``rows``, each atom's row number, rows stay level and apart."""
-        n = self.n
-        heights: Array
-        least: list[float | None]
-        if rows is None:
-            heights, start, least = np.eye(n), points[:, 1], [None] * n
-        else:
-            heights = 1.0 * (rows[:, None] > np.arange(rows.max()))
-            start = np.diff(np.bincount(rows, points[:, 1]) / np.bincount(rows))
-            least = [self.row_gap] * len(start)
+    def _centred(self, points: Array) -> Array:
+        """In the middle of the box, and squeezed where it is too large."""
+        low, high = points.min(axis=0), points.max(axis=0)
+        squeeze = self.box / np.maximum(high - low, self.box)
+        return (points - (low + high) / 2) * squeeze + self.box / 2
 
-        def unpack(free: Array) -> Array:
-            return np.column_stack([free[:n], heights @ free[n:]])
-
-        def energy(free: Array) -> tuple[float, Array]:
-            value, forces = self._energy(unpack(free), repulsion, walls)
-            return value, np.concatenate([forces[:, 0], forces[:, 1] @ heights])
-
-        found = minimize(
-            energy,
-            np.concatenate([points[:, 0], start]),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(low, None) for low in [None] * n + least],
-            options={"maxiter": 100, "ftol": 1e-10, "gtol": 1e-6},
-        )
-        return unpack(found.x)
-
-    def _drawing(self, rng: np.random.Generator, noise: float) -> Array:
-        """Positions whose distances follow those along the graph, by stress majorisation."""
-        paths = shortest_path(self.edges * self.lengths)
-        apart = np.isinf(paths)
-        paths[apart] = _FAR + paths[~apart].max() / 2
-        pull = np.divide(1, paths**2, out=np.zeros_like(paths), where=paths > 0)
-        solve = np.linalg.pinv(np.diag(pull.sum(axis=1)) - pull, hermitian=True)
-        centre = np.eye(self.n) - 1 / self.n
-        values, vectors = np.linalg.eigh(-centre @ paths**2 @ centre / 2)
-        points = vectors[:, :-3:-1] * np.sqrt(np.abs(values[:-3:-1]))
-        points = points + noise * rng.normal(size=points.shape)
-        for _ in range(40):
-            ratios = pull * paths / (np.linalg.norm(points[:, None] - points, axis=2) + 1e-12)
-            points = solve @ (ratios.sum(axis=1)[:, None] * points - ratios @ points)
+    def _drawing(self) -> Array:
+        points = self.random.random_sample((self.n, 2))
+        untangle(points, self.paths, self.random.permutation(self.n**2))
         return points
 
-    def _levelled(self, points: Array, walls: bool) -> Iterator[Array]:
-        """The drawing turned to where its atoms lie nearest to rows, then settled into them."""
-        turned = (points @ [1, 1j]) * np.exp(1j * _TURNS)[:, None]
-        order = np.argsort(turned.imag, axis=1)
-        levels = np.take_along_axis(turned.imag, order, axis=1)
-        rows, base = np.zeros_like(order), levels[:, 0]
-        cost = np.zeros(len(_TURNS))
-        for k in range(1, self.n):
-            rise = levels[:, k] - base
-            new = rise > 0.7 * self.row_gap
-            cost += np.where(new, np.maximum(self.row_gap - rise, 0), rise) ** 2
-            rows[:, k], base = rows[:, k - 1] + new, np.where(new, levels[:, k], base)
-        for extent, side in zip((turned.real, turned.imag), self.box, strict=True):
-            cost += np.maximum(np.ptp(extent, axis=1) - 0.96 * side, 0) ** 2
-        for best in np.argsort(cost.round(6), kind="stable")[:_TURNS_TRIED]:
-            start = np.column_stack([turned[best].real, turned[best].imag])
-            yield self._relax(start, 1e-3, walls, rows[best, np.argsort(order[best])])
+    def _turned(self, points: Array, about: Array) -> Array:
+        """Turned by a random angle, and mirrored half of the time."""
+        u, v, mirror = self.random.random_sample(3) - 0.5
+        radius = math.sqrt(u * u + v * v)
+        x, y = (points - about).T * [[1], [math.copysign(1, mirror)]]
+        return about + np.column_stack([u * x - v * y, v * x + u * y]) / radius
 
-    def candidates(self) -> Iterator[Array]:
-        """Arrangements that obey the row rule: several within the walls, then one without."""
-        rng = np.random.default_rng(0)
-        for start in range(_STARTS + 1):
-            walls = start < _STARTS
-            points = self._drawing(rng, 0.01 + 0.5 * start * walls)
-            if walls and np.ptp(points, axis=0).max() > 0.96 * self.box.min():
-                points = points + 0.1 * rng.normal(size=points.shape)  # Lets a chain buckle.
-            yield from self._levelled(self._relax(points, 0.05, walls), walls)
+    def _swung(self, points: Array) -> Array:
+        """With the branch behind one edge turned, or one component moved, or the whole turned."""
+        points, choice = points.copy(), self.random.random_sample()
+        if choice < 0.15 or not len(self.edges):
+            return self._turned(points, points[0])
+        if choice < 0.3 and self.parts.any():
+            part = self.parts == self.random.randint(self.parts.max() + 1)
+            low, high = points.min(axis=0), points.max(axis=0)
+            shift = low + (high - low) * self.random.random_sample(2) - points[part][0]
+            points[part] += shift
+            return points
+        root, tip = self.edges[self.random.randint(len(self.edges))]
+        branch = self.paths[tip] < self.paths[root]
+        points[branch] = self._turned(points[branch], points[root])
+        return points
+
+    def _in_rows(self, points: Array) -> tuple[Array, float]:
+        points = points.copy()
+        self._settle(points, 80, 0.03, banding=2.0)
+        order = np.argsort(points[:, 1], kind="stable")
+        rows, base = np.zeros(self.n, dtype=np.int64), -math.inf
+        count = -1
+        for atom, height in zip(order.tolist(), points[order, 1].tolist(), strict=True):
+            if height - base > 0.6 * self.gap:
+                count, base = count + 1, height
+            rows[atom] = count
+        return points, self._settle(points, 120, 0.003, rows=rows)
+
+    def candidates(self) -> Iterator[Array | None]:
+        """For each swing, an arrangement in rows, or None if it was not worth making."""
+        best = math.inf
+        for swing in range(min(_MOST_SWINGS, max(4, _PAIRS_SWUNG // self.n**2))):
+            if swing % _SWINGS_PER_DRAWING == 0:
+                points, strain = self._drawing(), math.inf
+            trial = self._centred(self._swung(points) if swing else points)
+            found = self._settle(trial, 60, 0.05)
+            if found < strain + 0.02 * self.random.random_sample():
+                points, strain = trial, found
+            if found < best + 0.002:
+                in_rows, found = self._in_rows(trial)
+                best = min(best, found)
+                yield in_rows
+            else:
+                yield None

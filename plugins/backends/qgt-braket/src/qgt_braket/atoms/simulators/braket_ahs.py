@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qgt_braket.atoms.limits import C6
-from qgt_braket.atoms.readout import sound_shots
-from qgt_braket.atoms.register.layout import distances
-from qgt_braket.atoms.schedule import Schedule
+from qgt_braket.atoms.pulses.readout import sound_shots
+from qgt_braket.atoms.pulses.schedule import Schedule
 from qgt_core import Array
 
 LOCAL_ATOMS = 16
@@ -23,7 +21,7 @@ def _steps(schedule: Schedule, shots: int) -> int:
 
     It holds the fields constant over a step, which costs up to about 30 step^2 in a probability.
     """
-    rates = (C6 / distances(schedule.sites) ** 6, schedule.detuning, schedule.local, schedule.rabi)
+    rates = (schedule.interactions, schedule.detuning, schedule.local, schedule.rabi)
     fastest = max(np.abs(rate).max() for rate in (*rates, 1.0))
     step = min(math.sqrt(0.1 / math.sqrt(shots) / 30), 0.01, 0.2 / fastest)
     return math.ceil(schedule.times[-1] / step) + 1
