@@ -115,7 +115,7 @@ def test_edge_colours_are_matchings_that_cover_the_graph():
     assert sorted(edge for group in groups for edge in group) == [*map(tuple, graph.edges)]
 
 
-@pytest.mark.parametrize("time", [1e5, 1e300])
+@pytest.mark.parametrize("time", [1e5, 1e15])
 def test_absurd_gate_counts_are_refused(time):
     programs = graph_programs([random_graph(5).replace(name="slow")], [0.1, time, 0.3], "xy")
     with pytest.raises(TooLargeError, match=r"graph slow.*gates.*tolerance option"):

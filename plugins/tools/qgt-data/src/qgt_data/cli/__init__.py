@@ -1,1 +1,1 @@
-"""The ``qgt correlate``, ``qgt data`` and ``qgt cache`` commands."""
+"""The ``qgt correlate``, ``qgt data``, ``qgt estimate`` and ``qgt cache`` commands."""

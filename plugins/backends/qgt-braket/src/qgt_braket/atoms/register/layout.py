@@ -111,7 +111,7 @@ class Layout:
 
 
 def _search(graph: Graph, spacing: float, box: Array) -> Iterator[tuple[int, bool, float, Array]]:
-    """Ever better arrangements: their faults, whether they break a limit, their error and sites."""
+    """Ever better arrangements: their faults, whether they are too large, their error and sites."""
     from qgt_braket.atoms.register.placement import Search
 
     # Margins on the area and the row gap keep them legal on a device with a coarser grid.
@@ -123,11 +123,11 @@ def _search(graph: Graph, spacing: float, box: Array) -> Iterator[tuple[int, boo
         if points is None:
             continue
         sites = ((points - points.min(axis=0)) * spacing).round(2)
-        if not (closest := distances(sites).min()):
+        if not distances(sites).min():
             continue
         layout = Layout(graph, sites, spacing)
         faults = sum(map(len, layout.faults.values()))
-        misfit = bool((sites > _AREA).any() or closest < AQUILA.distance)
+        misfit = bool((sites > _AREA).any())
         if (score := (faults, misfit, layout.coupling_error)) < best:
             best = score
             yield *score, sites

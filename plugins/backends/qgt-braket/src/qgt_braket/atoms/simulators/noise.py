@@ -31,6 +31,7 @@ class AtomNoise:
         position: The spread of each coordinate of an atom, in um.
         rabi: The relative spread of the Rabi frequency, both of all atoms and of each one.
         detuning: The spread of each atom's detuning, in rad/us.
+        rabi_bias, detuning_bias: Errors of calibration, the same in every shot.
         dephasing: The rate at which a lone atom loses its phase for good, in 1/us.
         false_excited, missed_excited: The chances that a ground and an excited atom are misread.
     """
@@ -38,15 +39,18 @@ class AtomNoise:
     position: float = 0.2
     rabi: float = 0.02
     detuning: float = 1.0
+    rabi_bias: float = 0.0
+    detuning_bias: float = 0.0
     dephasing: float = 1 / 8
     false_excited: float = 0.05
     missed_excited: float = 0.1
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            most = 100 if name in ("detuning", "dephasing") else 0.5
-            if not isinstance(value, int | float) or not 0 <= value <= most:
-                raise InputError(f"noise must have a {name} from 0 to {most}, not {value!r}.")
+            most = 100 if name.startswith(("detuning", "dephasing")) else 0.5
+            least = -most if name.endswith("bias") else 0
+            if not isinstance(value, int | float) or not least <= value <= most:
+                raise InputError(f"noise must have a {name} from {least} to {most}, not {value!r}.")
 
     @classmethod
     def of(cls, noise: Any) -> "AtomNoise | None":
@@ -63,25 +67,25 @@ class AtomNoise:
             )
         return cls(*(noise * value for value in vars(cls()).values())) if noise else None
 
-    def probabilities(self, schedule: Schedule, shots: int, rng: np.random.Generator) -> Array:
+    def probabilities(self, driven: Schedule, shots: int, rng: np.random.Generator) -> Array:
         """For each shot's own noise, the (shots, 2^n) chances of the states, before misreading."""
         from qgt_braket.atoms.simulators.split_step import evolve
 
-        n, driven = len(schedule.sites), schedule.as_driven(AQUILA_RAMPS)
-        step, drive, detunings = _stepped(driven)
-        sites = schedule.sites + rng.normal(0, self.position, (shots, n, 2))
+        n, (step, drive, detunings) = len(driven.sites), _stepped(driven)
+        sites = driven.sites + rng.normal(0, self.position, (shots, n, 2))
         squares = ((sites[:, :, None] - sites[:, None]) ** 2).sum(axis=3) + np.diag([np.inf] * n)
-        gains = 1 + rng.normal(0, self.rabi, (shots, 1)) + rng.normal(0, self.rabi, (shots, n))
-        offsets = rng.normal(0, self.detuning, (shots, n))
+        common = rng.normal(1 + self.rabi_bias, self.rabi, (shots, 1))
+        gains = rng.normal(common, self.rabi, (shots, n))
+        offsets = rng.normal(self.detuning_bias, self.detuning, (shots, n))
         jitter = math.sqrt(2 * self.dephasing / step)
         return evolve(C6 / squares**3, drive, gains, detunings, offsets, jitter, step, rng)
 
     def sample(self, schedule: Schedule, shots: int, rng: np.random.Generator) -> Array:
         """The (shots, n) bits as they are read; 1 is the excited state."""
-        n, outcomes = len(schedule.sites), []
+        n, driven, outcomes = len(schedule.sites), schedule.as_driven(AQUILA_RAMPS), []
         at_once = max(1, _AMPLITUDES_AT_ONCE >> n)
         for start in range(0, shots, at_once):
-            below = self.probabilities(schedule, min(at_once, shots - start), rng).cumsum(axis=1)
+            below = self.probabilities(driven, min(at_once, shots - start), rng).cumsum(axis=1)
             outcomes.append((below[:, :-1] < rng.random((len(below), 1))).sum(axis=1))
         bits = basis_bits(np.concatenate(outcomes), n)
         misread = rng.random(bits.shape) < np.where(bits, self.missed_excited, self.false_excited)

@@ -1,0 +1,138 @@
+"""The noise model against real shots from Aquila, each experiment left out of the fit in turn.
+
+python tests/benchmarks/aquila_noise.py FOLDER [FIGURE.png]
+
+FOLDER holds four experiments of github.com/QuEraComputing/bloqade-analog-examples, each as a list
+of tasks. The target is a smaller gap than that of ideal dynamics on every one.
+"""
+
+import gzip
+import json
+import sys
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from qgt_braket import AtomNoise, Schedule
+from qgt_braket.atoms.limits import AQUILA_RAMPS
+from qgt_core.states import basis_bits
+
+# The fitted constants. Each has Aquila's published value, and how far it may plausibly be off.
+PRIOR = {
+    "position": (0.2, 0.1),
+    "detuning": (1.0, 0.5),
+    "rabi_bias": (0.0, 0.03),
+    "detuning_bias": (0.0, 1.0),
+    "false_excited": (0.05, 0.05),
+    "missed_excited": (0.1, 0.05),
+}
+CENTRE, WIDTH = np.array([*PRIOR.values()]).T
+LOWEST = [-np.inf if name.endswith("bias") else 0 for name in PRIOR]
+EXPECTED_GAP = 0.005  # How much one experiment's RMS gap weighs against one width of the prior.
+NO_NOISE = AtomNoise(*[0] * 8)
+SHOWN = "multi-qubit-blockaded"
+
+
+def read_task(task):
+    """The schedule of one cluster of atoms, and the mean excitation of all that were fully loaded."""
+    clusters = {}
+    for site in sorted(
+        task["parallel_decoder"]["mapping"], key=lambda s: s["cluster_location_index"]
+    ):
+        clusters.setdefault(tuple(site["cluster_index"]), []).append(site["global_location_index"])
+    atoms = np.array([*clusters.values()])
+    pre, post = (np.array([[*map(int, s)] for s in task[key]])[:, atoms] for key in ("pre", "post"))
+    waves = {k: v["global"] for k, v in task["program"]["effective_hamiltonian"]["rydberg"].items()}
+    times = np.unique(np.round(np.concatenate([wave["times"] for wave in waves.values()]), 12))
+    rabi, phase, detuning = (
+        np.interp(times, waves[key]["times"], waves[key]["values"])
+        for key in ("rabi_frequency_amplitude", "rabi_frequency_phase", "detuning")
+    )
+    sites = 1e6 * np.array(task["program"]["lattice"]["sites"])[atoms[0]]
+    fields = (rabi / 1e6, phase, detuning / 1e6, 0 * times, np.zeros(len(sites)))
+    return Schedule(sites, 1e6 * times, *fields), 1 - post[pre.all(axis=2)].mean()
+
+
+class Experiment:
+    def __init__(self, path):
+        tasks = json.loads(gzip.decompress(path.read_bytes()))
+        self.name = path.name.removesuffix("-job.json.gz")
+        self.schedules, measured = zip(*map(read_task, tasks), strict=True)
+        self.measured, self.atoms = np.array(measured), len(self.schedules[0].sites)
+        self.axis = [float(*task["metadata"].values()) for task in tasks]
+        self.draws = {2: 48, 7: 6}.get(self.atoms, 3)
+
+    def excitation(self, noise, draws, ramps=AQUILA_RAMPS):
+        """The mean excitation in each task, before misreading. The random numbers never change."""
+        rng = np.random.default_rng(0)
+        shares = basis_bits(np.arange(2**self.atoms), self.atoms).mean(axis=1)
+        chances = (noise.probabilities(s.as_driven(ramps), draws, rng) for s in self.schedules)
+        return np.array([(each @ shares).mean() for each in chances])
+
+    @cache  # noqa: B019
+    def dynamics(self, *constants, times=1):
+        return self.excitation(
+            AtomNoise(**dict(zip(PRIOR, constants, strict=False))), times * self.draws
+        )
+
+    @cached_property
+    def slopes(self):
+        steps = np.diag(WIDTH[:4]) / 2
+        ends = [self.dynamics(*CENTRE[:4] + s) - self.dynamics(*CENTRE[:4] - s) for s in steps]
+        return np.transpose(ends) / WIDTH[:4]
+
+    def model(self, constants, times=1):
+        """What is read. While fitting, the chain of 11 atoms is linear in the constants."""
+        if self.atoms > 7 and times == 1:
+            excited = self.dynamics(*CENTRE[:4]) + self.slopes @ (constants - CENTRE)[:4]
+        else:
+            excited = self.dynamics(*constants[:4], times=times)
+        return excited * (1 - constants[5]) + (1 - excited) * constants[4]
+
+    def gap(self, predicted):
+        return np.sqrt(np.mean((predicted - self.measured) ** 2))
+
+
+def fit(experiments):
+    def residuals(constants):
+        gaps = [(e.model(constants) - e.measured) / len(e.measured) ** 0.5 for e in experiments]
+        return np.concatenate([np.concatenate(gaps) / EXPECTED_GAP, (constants - CENTRE) / WIDTH])
+
+    return least_squares(residuals, CENTRE, bounds=(LOWEST, np.inf), x_scale=WIDTH, ftol=1e-3).x
+
+
+def draw(experiment, ideal, model, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(experiment.axis, ideal, "--", color="0.5", label="Ideal dynamics")
+    axes.plot(experiment.axis, model, color="C0", label="Noise model, fitted elsewhere")
+    axes.plot(experiment.axis, experiment.measured, "o", color="k", ms=4, label="Aquila")
+    axes.set(xlabel="Time at full drive (µs)", ylabel="Mean excitation", ylim=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main(folder, figure=None):
+    experiments = [Experiment(path) for path in sorted(Path(folder).glob("*.json.gz"))]
+    print(f"{'left out':34} atoms  ideal  model       {' '.join(PRIOR)}")
+    for left_out in experiments:
+        constants = fit([other for other in experiments if other is not left_out])
+        curves = left_out.excitation(NO_NOISE, 1, ramps=()), left_out.model(constants, times=8)
+        ideal, model = map(left_out.gap, curves)
+        verdict = "pass" if model < ideal else "miss"
+        print(
+            f"{left_out.name:34} {left_out.atoms:5} {ideal:6.3f} {model:6.3f} {verdict} ",
+            constants.round(3),
+        )
+        if figure and left_out.name == SHOWN:
+            draw(left_out, *curves, figure)
+    print("fitted on all four:", dict(zip(PRIOR, fit(experiments).round(3).tolist(), strict=True)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
