@@ -1,21 +1,23 @@
 import csv
+import importlib
 import json
+import sys
 import warnings
 from html.parser import HTMLParser
 
-import networkx as nx
 import numpy as np
 import pytest
 import scipy.stats
 
 from qgt_core import CapabilityError, Graph, InputError, QgtWarning, registry
-from qgt_data import Dataset, load
+from qgt_core.cache import using_cache
+from qgt_data import Dataset, Split, load
+from qgt_data.learning import Predictions
 from support import qgt, qgt_error, qgt_json, random_graph
 
 qgt_compare = pytest.importorskip("qgt_compare")
 
-from qgt_compare.scores import paired_interval  # noqa: E402
-from qgt_compare.weisfeiler_lehman import WeisfeilerLehman, subtree_counts  # noqa: E402
+from qgt_compare.scores import Scorer, bootstrap_interval, paired_interval  # noqa: E402
 
 SEEN = []
 
@@ -60,7 +62,11 @@ class Inventive(Triangles):
 
 
 @pytest.fixture
-def strangers():
+def strangers(monkeypatch):
+    """Four models of a stranger, where no pack but qgt-compare is installed."""
+    own = [plugin for plugin in registry.plugins() if plugin.distribution == "qgt-compare"]
+    others = [plugin for plugin in registry.plugins() if plugin.kind not in ("model", "kernel")]
+    monkeypatch.setattr(registry, "_installed", list({*own, *others}))
     models = {model.__name__.lower(): model for model in (Triangles, Unable, Faulty, Inventive)}
     for name, model in models.items():
         registry.register("model", name, model)
@@ -72,9 +78,9 @@ def strangers():
 
 def test_a_model_that_sees_past_weisfeiler_lehman_wins(strangers):
     data = load("demo", limit=90)
-    result = qgt_compare.compare(data, ["majority", "weisfeiler-lehman", "triangles"], folds=3)
+    result = qgt_compare.compare(data, ["majority", "weisfeiler-lehman", "triangles"], folds=5)
     winner, best, _ = result.rows
-    assert (winner.model, winner.scores) == ("triangles", [1, 1, 1])
+    assert (winner.model, winner.scores) == ("triangles", [1] * 5)
     assert best.mean < 0.65
     assert (result.best_classical, best.interval) == (best.model, None)
     assert winner.difference == pytest.approx(1 - best.mean)
@@ -88,6 +94,148 @@ def test_shuffled_labels_score_chance(strangers):
     result = qgt_compare.compare(load("demo"), ["majority", "triangles"], shuffle_labels=True)
     assert all(abs(row.mean - 0.5) < 3 * 0.5 / 300**0.5 for row in result.rows)
     assert "no evidence" in result.verdict
+
+
+def test_there_is_no_win_without_the_strong_controls(strangers):
+    result = qgt_compare.compare(load("demo", limit=60), ["majority", "triangles"], folds=3)
+    assert result.rows[0].interval[0] > 0
+    assert result.verdict.startswith("No verdict")
+    assert "beat" not in result.verdict
+    assert result.missing_controls == ["weisfeiler-lehman"]
+
+
+def test_copies_share_a_fold_however_they_are_numbered():
+    rng = np.random.default_rng(0)
+    graphs = [random_graph(9, seed=k, weighted=True) for k in range(20)]
+    graphs += [graph.relabel(rng.permutation(9)) for graph in graphs]
+    result = qgt_compare.compare(graphs, ["mean"], y=np.tile(rng.random(20), 2), folds=4)
+    assert len(result.folds) == 4
+    assert not any(set(train % 20) & set(test % 20) for train, test in result.folds)
+
+
+def test_a_rare_class_does_not_flatter_the_majority(strangers):
+    graphs = [random_graph(8, seed=k, weighted=True) for k in range(40)]
+    job = {"y": np.arange(40) < 4, "task": "classification", "folds": 4}
+    result = qgt_compare.compare(graphs, ["majority"], **job)
+    assert (result.metric, result.rows[0].mean) == ("roc-auc", 0.5)
+    assert result.rows[0].metrics["accuracy"] == pytest.approx(0.9)
+    assert result.rows[0].metrics["pr-auc"] == pytest.approx(0.1)
+    # One model without probabilities would be ranked unfairly.
+    assert (
+        qgt_compare.compare(load("tiny"), ["majority", "triangles"]).metric == "balanced-accuracy"
+    )
+
+
+def test_a_model_gets_its_options_and_a_quantum_one_the_backend(tmp_path):
+    built = []
+
+    class Tunable(Triangles):
+        def __init__(self, task, seed, sizes=(), classical=False, backend=None, shots=None):
+            self.quantum = not classical
+            built.append((tuple(sizes), backend and backend.name, shots))
+
+    registry.register("model", "tunable", Tunable)
+    try:
+        job = ("compare", "tiny", "--folds", 2, "--backend", "numpy", "--shots", 7, "--models")
+        printed = qgt_json(*job, "tunable:sizes=[1,2],tunable:classical=true", "--out", tmp_path)
+        assert "sizes, classical" in qgt_error(*job, "tunable:size=3", "--out", tmp_path / "b")
+    finally:
+        registry.unregister("model", "tunable")
+    assert set(built) == {((1, 2), "numpy", 7), ((), "numpy", 7)}
+    assert printed["best_classical"] == "tunable:classical=true"
+
+
+HELPED = """
+import compare_helper
+
+class Helped:
+    quantum = False
+    {promise}
+
+    def __init__(self, task, seed): ...
+
+    def fit(self, graphs, y):
+        compare_helper.time.sleep(0.03)
+        compare_helper.FITS += 1
+
+    def predict(self, graphs):
+        return [compare_helper.ANSWER] * len(graphs)
+"""
+
+
+@pytest.mark.parametrize(("promise", "fits"), [("", 4), ("cacheable = True", 2)])
+def test_only_a_model_that_promises_is_served_from_the_cache(tmp_path, monkeypatch, promise, fits):
+    (tmp_path / "compare_helper.py").write_text("import time\nFITS, ANSWER = 0, 'tree'")
+    (tmp_path / f"helped_{fits}.py").write_text(HELPED.format(promise=promise))
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module(f"helped_{fits}")
+    registry.register("model", "helped", module.Helped)
+    try:
+        with using_cache():
+            qgt_compare.compare(load("tiny"), ["helped"], folds=2)
+            module.compare_helper.ANSWER = "cycle"
+            again = qgt_compare.compare(load("tiny"), ["helped"], folds=2)
+    finally:
+        registry.unregister("model", "helped")
+        del sys.modules["compare_helper"]
+    assert fits == module.compare_helper.FITS
+    assert again.predictions["helped"][0][0] == ("tree" if promise else "cycle")
+
+
+class Neighbours:
+    """Gives a node the commonest training label among its neighbours."""
+
+    quantum = False
+
+    def __init__(self, task, seed):
+        pass
+
+    def fit_nodes(self, graph, train, validation):
+        SEEN.append({*train.nodes, *validation.nodes})
+        self.votes = graph.adjacency()[:, train.nodes] @ (2 * train.y - 1)
+
+    def predict_nodes(self, graph):
+        return 1 * (self.votes > 0)
+
+
+@pytest.mark.parametrize("splits", [1, 3])
+def test_nodes_are_compared_on_the_splits_that_came_with_them(tmp_path, strangers, splits):
+    labels, parts = np.arange(60) % 2, (np.arange(60) // 2 + np.arange(splits)[:, None]) % 3
+    edges = [(i, j) for i in range(60) for j in range(i + 2, 60, 2)]
+    masks = {f"{name}_masks": parts == k for k, name in enumerate(("train", "val", "test"))}
+    arrays = {"node_features": np.ones((60, 1)), "node_labels": labels, "edges": edges}
+    np.savez(tmp_path / "g.npz", **arrays, **masks)
+    registry.register("model", "neighbours", Neighbours)
+    try:
+        job = ("compare", tmp_path / "g.npz", "--node-target", "labels", "--out", tmp_path / "out")
+        printed = qgt_json(*job, "--models", "majority,neighbours,triangles")
+    finally:
+        registry.unregister("model", "neighbours")
+    assert [(row["model"], row["scores"]) for row in printed["rows"]] == [
+        ("neighbours", [1] * splits),
+        ("majority", [0.5] * splits),
+    ]
+    assert [set(np.flatnonzero(own < 2)) for own in parts] == SEEN
+    assert "whole graphs" in printed["skipped"]["triangles"]
+
+
+def test_one_split_takes_its_interval_from_the_test_rows():
+    rng, count = np.random.default_rng(0), 400
+    y, (first, second) = np.zeros(count + 2), rng.random((2, count))
+    scorer = Scorer("regression", y, [Split(np.arange(2), np.arange(0), np.arange(2, count + 2))])
+    samples = [scorer.resampled("mae", [Predictions(guess)]) for guess in (first, second)]
+    found = bootstrap_interval(np.array([np.mean(first - second)]), np.subtract(*samples), 0.95)
+    expected = scipy.stats.ttest_rel(first, second).confidence_interval(0.95)
+    assert found == pytest.approx(expected, abs=0.1 * np.ptp(expected))
+
+
+def test_networkx_graphs_go_straight_in_and_results_print_briefly():
+    nx = pytest.importorskip("networkx")
+    graphs = [nx.path_graph(n) for n in range(3, 33)]
+    result = qgt_compare.compare(graphs, ["mean", "graph-size"], y=np.arange(30) / 2, folds=3)
+    assert result.rows[0].metrics["r2"] > 0.8 > result.rows[1].metrics["r2"]
+    assert repr(result).startswith("Comparison('', 2 models by mae, best graph-size")
+    assert result._repr_html_().count("<tr>") == 3
 
 
 def test_models_that_cannot_run_are_named_and_spare_the_rest(strangers):
@@ -109,42 +257,11 @@ def test_the_interval_allows_for_overlapping_folds():
     )
 
 
-@pytest.mark.filterwarnings("ignore:The hashes produced")
-def test_subtree_counts_match_networkx():
-    rng, graphs, bags = np.random.default_rng(0), [], []
-    for seed in range(12):
-        graph = random_graph(6, 0.3, seed=seed)
-        labels, kinds = rng.integers(2, size=6), rng.integers(2, size=len(graph.edges))
-        graphs.append(
-            graph.replace(node_labels=labels, edge_labels=kinds).relabel(rng.permutation(6))
-        )
-        network = nx.Graph()
-        network.add_nodes_from((k, {"a": "xy"[label]}) for k, label in enumerate(labels))
-        network.add_edges_from(
-            (*e, {"b": "pq"[k]}) for e, k in zip(graph.edges, kinds, strict=True)
-        )
-        hashes = nx.weisfeiler_lehman_subgraph_hashes(network, "b", "a", 2, 16, True)
-        bags.append([pair for own in hashes.values() for pair in enumerate(own)])
-    counts = subtree_counts(graphs, 2).toarray()
-    expected = [[sum(map(left.count, right)) for right in bags] for left in bags]
-    assert (counts @ counts.T).tolist() == expected
-
-
 def sized(count):
     rng = np.random.default_rng(0)
     graphs = [random_graph(int(n), seed=k) for k, n in enumerate(rng.integers(1, 9, count))]
     graphs = [graph.replace(node_labels=rng.integers(3, size=graph.n)) for graph in graphs]
     return tuple(graphs), np.array([[g.node_labels.sum(), 1000.0 * g.n] for g in graphs])
-
-
-def test_weisfeiler_lehman_learns_sums_and_ignores_unseen_labels():
-    graphs, y = sized(60)
-    model = WeisfeilerLehman("regression").fit(graphs[:40], y[:40])
-    np.testing.assert_allclose(model.predict(graphs[40:]), y[40:], rtol=0.01, atol=0.01)
-    strange = Graph.from_edges(1, [], node_labels=[-7])
-    np.testing.assert_allclose(
-        model.predict([strange, graphs[41]])[1], model.predict(graphs[41:42])[0]
-    )
 
 
 @pytest.mark.parametrize("columns", [1, 2])
@@ -187,10 +304,12 @@ class Page(HTMLParser):
 
 def test_users_text_stays_text(tmp_path, strangers):
     names = [f'{start}{k}" onload="x' for k in range(4) for start in ("<script>", "=1+1")]
-    edges = [(n, u, v) for k, n in enumerate(names) for u, v in ("01", "12", "20")[: 2 + k % 2]]
+    names[2] += "\n毒"
+    edges = [(n, u, u + 1) for k, n in enumerate(names) for u in range(2 + k)]
+    edges += [(name, 0, 2) for name in names[1::2]]
     labels = [(name, ("<img src=x>", "@SUM(1)")[k % 2]) for k, name in enumerate(names)]
     for file, rows in (("g", [("graph", "from", "to"), *edges]), ("y", [("id", "-y"), *labels])):
-        with (tmp_path / f"{file}.csv").open("w", newline="") as stream:
+        with (tmp_path / f"{file}.csv").open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows(rows)
     out, job = tmp_path / "out", ("compare", tmp_path / "g.csv", "--labels", tmp_path / "y.csv")
     printed = qgt_json(*job, "--models", "majority,triangles", "--out", out)
@@ -204,9 +323,9 @@ def test_users_text_stays_text(tmp_path, strangers):
     assert not page.tags & {"script", "img", "link", "b"}
     assert not page.attributes & {"onload", "src", "href"}
     assert all(text in page.text for text in ("<script>", "<img src=x>", "=1+1"))
-    with (out / "predictions.csv").open() as stream:
+    with (out / "predictions.csv").open(encoding="utf-8") as stream:
         cells = {cell for row in csv.reader(stream) for cell in row}
-    assert {"'" + names[1], "'@SUM(1)", "'-y", names[0]} <= cells
+    assert {"'" + names[1], "'@SUM(1)", "'-y", names[0], names[2]} <= cells
     assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
     assert "--overwrite" in qgt_error(*job, "--out", out)
 
@@ -220,7 +339,8 @@ def test_the_default_folder_is_always_new(tmp_path, monkeypatch, strangers):
 
 def test_larger_data_gets_five_folds():
     for nodes, folds in ((70, 10), (71, 5)):
-        data = Dataset((Graph.from_edges(nodes, []),) * 20, np.arange(20) % 2, "classification")
+        graphs = tuple(Graph.from_edges(nodes, [(0, 1)], [k + 1]) for k in range(20))
+        data = Dataset(graphs, np.arange(20) % 2, "classification")
         assert len(qgt_compare.compare(data, ["majority"]).folds) == folds
 
 
@@ -231,4 +351,4 @@ def test_warnings_of_one_kind_become_one_note(strangers, monkeypatch):
 
     monkeypatch.setattr(Triangles, "predict", predict)
     notes = qgt_compare.compare(load("tiny"), ["triangles"], folds=3).notes
-    assert notes[1:] == ["From triangles, 3 time(s), first as: 1 odd node(s)."]
+    assert notes[-1:] == ["From triangles, 3 time(s), first as: 1 odd node(s)."]

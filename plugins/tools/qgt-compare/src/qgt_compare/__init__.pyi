@@ -1,3 +1,4 @@
-from .comparison import Comparison as Comparison
 from .comparison import compare as compare
-from .outputs import write_comparison as write_comparison
+from .controls.weisfeiler_lehman import WeisfeilerLehman as WeisfeilerLehman
+from .report.folder import write_comparison as write_comparison
+from .results import Comparison as Comparison

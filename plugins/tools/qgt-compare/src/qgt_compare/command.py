@@ -1,6 +1,7 @@
 """``qgt compare``."""
 
 import itertools
+import re
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ import click
 import qgt_compare
 import qgt_data
 from qgt_compare.scores import METRICS
-from qgt_core import registry
+from qgt_core import StateEvolver, registry
 from qgt_core.cli.options import (
+    backend_options,
     claim_output,
     compute_options,
     json_option,
     out_option,
     report,
     seed_option,
+    shots_option,
 )
 from qgt_core.executors import InProcess, current_executor, using_executor
 from qgt_core.runs.resources import available_memory, thread_count
@@ -26,16 +29,18 @@ from qgt_data import data_options
 _MOST_PROCESSES = 10
 _BYTES_PER_PROCESS = 1e9
 _BYTES_PER_PAIR_OF_GRAPHS = 40
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
-def _spreading(graphs: int) -> AbstractContextManager[Any]:
-    """A process for each core, as far as memory allows, unless there is a cluster."""
+def _spreading(graphs: int, backend: StateEvolver | None) -> AbstractContextManager[Any]:
+    """A process for each core, as far as memory allows, unless there is a cluster or a device."""
     each = _BYTES_PER_PROCESS + _BYTES_PER_PAIR_OF_GRAPHS * graphs**2
     workers = min(thread_count(), _MOST_PROCESSES, int(available_memory() / each))
-    installed = all(plugin.version for plugin in registry.plugins("model"))
-    if workers < 2 or not installed or not isinstance(current_executor(), InProcess):
+    installed = all(plugin.version for plugin in registry.plugins())
+    local = backend is None or backend.capabilities.local
+    if workers < 2 or not (installed and local) or not isinstance(current_executor(), InProcess):
         return nullcontext()
-    from qgt_compare.processes import LocalProcesses
+    from qgt_compare.running.processes import LocalProcesses
 
     return using_executor(LocalProcesses(workers))
 
@@ -48,15 +53,33 @@ def _new_folder(name: str) -> Path:
 @click.command()
 @click.argument("data")
 @out_option("The folder to write.  [default: a new compare-NAME]", required=False)
-@click.option("--models", metavar="NAME,...", help="See `qgt plugins`.  [default: all installed]")
 @click.option(
-    "--folds", type=click.IntRange(min=2), help="[default: the data's own, else 10; 5 if large]"
+    "--models",
+    metavar="NAME[:KEY=VALUE...],...",
+    help="Models and kernels; see `qgt plugins`.  [default: all that suit the data]",
 )
 @click.option(
-    "--repeats", type=click.IntRange(1, 100), default=1, help="Cut into folds this often."
+    "--split",
+    metavar="HOW",
+    help="random or scaffold folds, or a column.  [default: the data's own, else random]",
 )
-@click.option("--metric", type=click.Choice(list(METRICS)), help="[default: accuracy or mae]")
+@click.option(
+    "--folds", type=click.IntRange(min=1), help="[default: the data's own, else 10; 5 if large]"
+)
+@click.option(
+    "--repeats",
+    type=click.IntRange(1, 100),
+    default=1,
+    help="Cut into folds this often. On a fixed split, the number of seeds.",
+)
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help=f"{', '.join(METRICS)}.  [default: roc-auc, balanced-accuracy or mae, by task]",
+)
 @click.option("--shuffle-labels", is_flag=True, help="See what chance looks like.")
+@backend_options
+@shots_option
 @seed_option
 @data_options
 @compute_options
@@ -75,14 +98,12 @@ def compare(
     DATA is a file, folder or archive, a TUDataset name, or demo. Every model is cross-validated
     on the same folds. An interrupted run resumes when the command is repeated.
     """
-    from qgt_compare.outputs import as_text
-
     dataset = qgt_data.load(data, **reading)
     out = out or _new_folder(dataset.name)
     claim_output(out, overwrite=overwrite, model="compare")
-    names = None if models is None else [name.strip() for name in models.split(",")]
-    with _spreading(len(dataset)):
+    names = None if models is None else [n.strip() for n in _COMMA_OUTSIDE_BRACKETS.split(models)]
+    with _spreading(len(dataset), settings["backend"]):
         result = qgt_compare.compare(dataset, names, **settings)
     qgt_compare.write_comparison(result, out, overwrite=overwrite)
-    text = f"{as_text(result)}\nReport: {out / 'report.html'}"
+    text = f"{result}\nReport: {out / 'report.html'}"
     report(as_json, result.summary() | {"out": out}, text)

@@ -1,289 +1,203 @@
 """Cross-validation of several models on the same folds."""
 
-import inspect
-import itertools
-import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from qgt_compare.fitting import Fit, run_fit
-from qgt_compare.scores import METRICS, paired_interval
-from qgt_core import (
-    Array,
-    CapabilityError,
-    InputError,
-    PluginError,
-    Progress,
-    package_versions,
-    registry,
-)
+from qgt_compare.folds import plan_folds
+from qgt_compare.results import Comparison, Row, summarised
+from qgt_compare.running.entrants import Entrant, find_entrants
+from qgt_compare.running.fitting import Data, Fit, predictions_in, run_fit
+from qgt_compare.scores import Scorer, checked_metric
+from qgt_compare.verdict import interval_rule, judge
+from qgt_core import Array, Backend, CapabilityError, InputError, Progress, get_backend
 from qgt_core.cache import Arrays, content_key, current_cache, source_hash
 from qgt_core.executors import resumable_map
-from qgt_data import Dataset, k_folds
+from qgt_data import Dataset, Split, as_dataset
+from qgt_data.learning import Predictions, all_targets, positive_class
 
-LEVEL = 0.95
-_MOST_NODE_PAIRS_FOR_TEN_FOLDS = 100_000
-_FEWEST_GRAPHS = 6
+_FEWEST_ROWS = 6
 _EXAMPLES = 2
 _LARGEST_EXAMPLE = 60
 
-Folds = Sequence[tuple[Array, Array]]
 
-
-@dataclass
-class Row:
-    """One model. ``difference`` and ``interval`` are its score minus the best classical one's."""
-
-    model: str
-    quantum: bool
-    description: str
-    mean: float
-    std: float
-    seconds: float
-    scores: list[float]
-    difference: float | None = None
-    interval: tuple[float, float] | None = None
-
-
-@dataclass
-class Comparison:
-    """The outcome of :func:`compare`.
-
-    Attributes:
-        rows: Best first.
-        skipped: Why each other model has no row.
-        predictions: For each model, an array for each fold's test graphs.
-        attention: For each model that has it, an (n, n) matrix by index of graph.
-    """
-
-    dataset: Dataset
-    metric: str
-    folds: Folds
-    settings: dict[str, Any]
-    rows: list[Row] = field(default_factory=list)
-    best_classical: str | None = None
-    verdict: str = ""
-    skipped: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    predictions: dict[str, list[Array]] = field(default_factory=dict)
-    attention: dict[str, dict[int, Array]] = field(default_factory=dict)
-
-    def summary(self) -> dict[str, Any]:
-        """What ``qgt compare --json`` prints."""
-        return {
-            "data": self.dataset.name,
-            "graphs": len(self.dataset),
-            "task": self.dataset.task,
-            "targets": self.dataset.target_names,
-            "metric": self.metric,
-            "higher_is_better": METRICS[self.metric].sign > 0,
-            "folds": len(self.folds),
-            "rows": [asdict(row) for row in self.rows],
-            "best_classical": self.best_classical,
-            "verdict": self.verdict,
-            "skipped": self.skipped,
-            "notes": self.notes,
-            "settings": self.settings,
-            "reading": self.dataset.options,
-            "data_hash": self.dataset.content_hash,
-        }
-
-
-def _checked_metric(dataset: Dataset, metric: str | None) -> str:
-    y = dataset.require_targets()
-    if len(dataset) < _FEWEST_GRAPHS:
-        raise InputError(f"A comparison needs {_FEWEST_GRAPHS} graphs or more, not {len(dataset)}.")
+def _check_targets(dataset: Dataset) -> None:
+    if dataset.node_targets is not None and len(dataset) > 1:
+        raise InputError(f"A comparison on nodes takes one graph, not {len(dataset):,}.")
+    y, what = all_targets(dataset)[dataset.has_target], "node" if dataset.node_targets else "graph"
+    if len(y) < _FEWEST_ROWS:
+        raise InputError(f"A comparison needs {_FEWEST_ROWS} {what}s or more, not {len(y)}.")
     if np.all(y == y[0]):
-        raise InputError("Every graph has the same target, so there is nothing to learn.")
-    if dataset.task == "classification" and len(np.unique(y)) == len(y):
-        raise InputError("Every graph has a class of its own. Check --target and --task.")
-    fitting = [name for name, known in METRICS.items() if known.task == dataset.task]
-    if metric not in (None, *fitting):
-        raise InputError(f"--metric must be {' or '.join(fitting)} for {dataset.task}.")
-    return metric or fitting[0]
+        raise InputError(f"Every {what} has the same target, so there is nothing to learn.")
+    if dataset.task == "classification" and y.ndim == 1 and len(np.unique(y)) == len(y):
+        raise InputError(f"Every {what} has a class of its own. Check --target and --task.")
 
 
-def _folds(dataset: Dataset, folds: int | None, repeats: int, seed: int) -> Folds:
-    if repeats < 1:
-        raise InputError(f"repeats must be 1 or more, not {repeats}.")
-    if folds is None and repeats == 1 and dataset.folds[1:]:
-        return dataset.folds
-    small = sum(graph.n**2 for graph in dataset) <= _MOST_NODE_PAIRS_FOR_TEN_FOLDS
-    count = min(10 if small else 5, len(dataset) // 2) if folds is None else folds
-    labels = dataset.targets if dataset.task == "classification" else None
-    cuts = (k_folds(len(dataset), count, seed=seed + k, labels=labels) for k in range(repeats))
-    return list(itertools.chain.from_iterable(cuts))
+def _shuffled(dataset: Dataset, seed: int) -> Dataset:
+    y, rows = all_targets(dataset).copy(), np.flatnonzero(dataset.has_target)
+    y[rows] = np.random.default_rng([seed, 1]).permutation(y[rows])
+    changed: dict[str, Any] = {"node_targets": (y,)} if dataset.node_targets else {"targets": y}
+    return replace(dataset, **changed, notes=(*dataset.notes, "The targets were shuffled."))
 
 
-def _models(names: Sequence[str] | None, result: Comparison) -> dict[str, Any]:
-    """The classes to run. A model that was asked for by name must load."""
-    _ = registry.listeners  # They may register models.
-    models, task = {}, result.dataset.task
-    if not names and "gtqc" not in registry.names("model"):
-        result.skipped["gtqc or its two controls"] = 'Run pip install ".[gtqc]" in the qgt folder.'
-    for name in names or registry.names("model"):
-        try:
-            model = registry.load("model", name)
-        except PluginError as error:
-            if names:
-                raise
-            result.skipped[name] = str(error)
-            continue
-        if not isinstance(getattr(model, "quantum", None), bool):
-            result.skipped[name] = "It does not say whether it is quantum. Set its `quantum`."
-        elif task in getattr(model, "tasks", (task,)):
-            models[name] = model
-        elif names:
-            result.skipped[name] = f"It does no {task}."
-    return models
-
-
-def _examples(dataset: Dataset, test: Array) -> tuple[int, ...]:
+def _examples(data: Data, test: Array) -> tuple[int, ...]:
     """Test graphs that are small enough to draw, of different classes where possible."""
-    small = [k for k in test.tolist() if 2 <= dataset.graphs[k].n <= _LARGEST_EXAMPLE]
-    small.sort(key=lambda k: abs(dataset.graphs[k].n - 14))
-    first = {repr(dataset.require_targets()[k]): k for k in reversed(small)}
-    return tuple(dict.fromkeys([*(k for k in small if k in first.values()), *small]))[:_EXAMPLES]
+    small = [k for k in test.tolist() if 2 <= data.graphs[k].n <= _LARGEST_EXAMPLE]
+    small.sort(key=lambda k: abs(data.graphs[k].n - 14))
+    first = set({repr(data.y[k]): k for k in reversed(small)}.values())
+    return tuple(dict.fromkeys([*(k for k in small if k in first), *small]))[:_EXAMPLES]
 
 
-def _add_row(result: Comparison, name: str, model: Any, fits: list[Arrays], y: Array) -> None:
-    scores = []
-    for (train, test), fit in zip(result.folds, fits, strict=True):
-        truth, guess = y[test], fit["predictions"]
-        if y.ndim == 2:  # Several targets count equally, each in its own standard deviations.
-            spread = np.where(np.ptp(y[train], axis=0) > 0, y[train].std(axis=0), 1)
-            truth, guess = truth / spread, guess / spread
-        scores.append(float(METRICS[result.metric].score(truth, guess)))
-    description = (inspect.getdoc(model) or "").partition("\n")[0].replace("``", "")
-    seconds = sum(float(fit["seconds"]) for fit in fits)
-    mean, std = float(np.mean(scores)), float(np.std(scores, ddof=1))
-    result.rows.append(Row(name, model.quantum, description, mean, std, seconds, scores))
-    result.predictions[name] = [fit["predictions"] for fit in fits]
+def _run_fits(
+    dataset: Dataset, data: Data, fits: Sequence[Fit], skipped: dict[str, str]
+) -> dict[str, list[Arrays]]:
+    """The outcomes of each model that finished every fold. The others join ``skipped``."""
+    job = content_key(dataset.content_hash, data.task, source_hash(run_fit), source_hash(Split))
+    sources = {name: own.key() for name, own in {f.entrant.name: f.entrant for f in fits}.items()}
+    keys = [(source := sources[f.entrant.name]) and content_key(job, source, f[1:]) for f in fits]
+    finished = resumable_map(partial(run_fit, data), fits, "folds", keys)
+    outcomes: dict[str, list[Arrays]] = {name: [] for name in sources}
+    with Progress("fits", len(fits)) as progress:
+        for fit, key, outcome in zip(fits, keys, finished, strict=True):
+            outcomes[fit.entrant.name].append(outcome)
+            if "problem" in outcome:
+                skipped.setdefault(fit.entrant.name, str(outcome["problem"]))
+                current_cache().discard("folds", key or "")
+            progress.advance(note=fit.entrant.name)
+    return {name: own for name, own in outcomes.items() if name not in skipped}
+
+
+def _chances(found: Predictions) -> Array:
+    """One probability for each prediction; see ``Comparison.probabilities``."""
+    chances = np.asarray(found.probabilities)
+    if found.classes is None:
+        return chances
+    shown = positive_class(found.classes) if len(found.classes) == 2 else found.values[:, None]
+    return (chances * (found.classes == shown)).sum(axis=1)
+
+
+def _add_row(result: Comparison, entrant: Entrant, fits: list[Arrays], scorer: Scorer) -> None:
+    name, found = entrant.name, [predictions_in(fit) for fit in fits]
+    by_fold = [scorer.scores(fold, own) for fold, own in enumerate(found)]
+    defined = {key: [v for own in by_fold if (v := own[key]) is not None] for key in by_fold[0]}
+    means = {key: float(np.mean(values)) if values else None for key, values in defined.items()}
+    scores = [own[result.metric] or 0.0 for own in by_fold]
+    seconds, cpu_seconds = np.sum([fit["seconds"] for fit in fits], axis=0).tolist()
+    mean, std = float(np.mean(scores)), float(np.std(scores, ddof=1)) if scores[1:] else None
+    row = Row(name, entrant.quantum, entrant.description, mean, std, seconds, scores)
+    result.rows.append(replace(row, metrics=means, cpu_seconds=cpu_seconds))
+    result.predictions[name] = [own.values for own in found]
+    if all(own.probabilities is not None for own in found):
+        result.probabilities[name] = [_chances(own) for own in found]
     drawn = {key.removeprefix("attention_"): matrix for key, matrix in fits[0].items()}
     if shown := {int(k): matrix for k, matrix in drawn.items() if k.isdigit()}:
         result.attention[name] = shown
 
 
-def _model_notes(outcomes: dict[str, list[Arrays]]) -> list[str]:
-    """Each kind of warning once, with its models. Those that differ only in numbers are alike."""
-    kinds: dict[str, tuple[str, list[str]]] = {}
-    for name, fits in outcomes.items():
-        for note in (str(note) for fit in fits for note in fit.get("notes", ())):
-            kinds.setdefault(re.sub(r"[\d,.]+", "", note), (note, []))[1].append(name)
-    return [
-        f"From {', '.join(dict.fromkeys(names))}, {len(names)} time(s), first as: {first}"
-        for first, names in kinds.values()
-    ]
-
-
-def _judge(result: Comparison) -> None:
-    """Sort the rows, pair each with the best classical one, and say what that shows."""
-    sign = METRICS[result.metric].sign
-    result.rows.sort(key=lambda row: (-round(sign * row.mean, 12), row.quantum))
-    best = next((row for row in result.rows if not row.quantum), None)
-    quantum = [row for row in result.rows if row.quantum]
-    if best is None:
-        result.verdict = "No classical model ran, so there is nothing to measure against."
-        return
-    share = float(np.mean([len(test) / len(train) for train, test in result.folds]))
-
-    def interval(row: Row, level: float) -> tuple[float, float]:
-        return paired_interval(np.subtract(row.scores, best.scores), share, level)
-
-    result.best_classical = best.model
-    for row in result.rows:
-        if row is not best:
-            row.difference, row.interval = row.mean - best.mean, interval(row, LEVEL)
-    if not quantum:
-        result.verdict = f"No quantum model ran. The best classical model is {best.model}."
-        return
-    # Trying several quantum models must not raise the chance of a false win.
-    strict = 1 - (1 - LEVEL) / len(quantum)
-    gains = {row.model: sign * np.array(interval(row, strict)) for row in quantum}
-    against = f"the best classical model, {best.model},"
-    if winners := [name for name, gain in gains.items() if gain.min() > 0]:
-        finding = f"{' and '.join(winners)} beat {against} by more than the folds' noise"
-    elif all(gain.max() < 0 for gain in gains.values()):
-        finding = f"{against} beat every quantum model by more than the folds' noise"
-    else:
-        finding = (
-            "there is no evidence that quantum features help: no quantum model beat "
-            f"{against} by more than the folds' noise"
-        )
-    result.verdict = f"On this data, {finding}."
-
-
-def _data_notes(dataset: Dataset, folds: Folds) -> list[str]:
-    notes = list(dataset.notes)
-    if folds is dataset.folds:
-        notes.append("The folds are the ones that came with the data.")
-    if repeated := len(dataset) - len(set(dataset.graphs)):
-        notes.append(f"{repeated:,} graph(s) repeat another, so some test graphs are not new.")
-    if len(dataset.target_names) > 1:
-        notes.append("Errors are in standard deviations of each target, averaged over targets.")
+def _scoring_notes(data: Data, metric: str, unranked: list[str], left_out: int) -> list[str]:
+    notes = []
+    if data.y.ndim == 2:
+        unit = " Errors are in each one's standard deviations." * (data.task == "regression")
+        notes.append(f"Scores are means over {data.y.shape[1]} targets.{unit}")
+    if unranked:
+        names = ", ".join(unranked)
+        notes.append(f"Without probabilities, the AUCs of {names} come from predicted classes.")
+    if left_out:
+        notes.append(f"Left out {left_out} fold(s) whose test targets give no {metric}.")
     return notes
 
 
+def _option_notes(entrants: Sequence[Entrant], shared: dict[str, Any]) -> list[str]:
+    return [
+        f"{entrant.name} takes no --{key}, and ran without it."
+        for key, value in shared.items()
+        for entrant in entrants
+        if value is not None and entrant.quantum and key not in entrant.options
+    ]
+
+
 def compare(
-    dataset: Dataset,
+    dataset: Any,
     models: Sequence[str] | None = None,
     *,
+    y: Any = None,
+    task: str | None = None,
+    split: str | None = None,
     folds: int | None = None,
     repeats: int = 1,
     metric: str | None = None,
     seed: int = 0,
     shuffle_labels: bool = False,
+    backend: Backend = None,
+    shots: int | None = None,
 ) -> Comparison:
-    """Cross-validate the named models, or all that are installed, on the same folds.
+    """Cross-validate the named models and kernels, or all that suit the data, on the same folds.
 
     A model sees the test graphs only after it is fitted, and their targets never. Fits go
     through the current cache and executor.
 
     Args:
-        folds: By default the data's own, else 10, or 5 for larger data; stratified by class.
-        repeats: How many different cuts into folds to make.
-        metric: A key of ``scores.METRICS``; by default "accuracy" or "mae".
+        dataset: A Dataset; or with ``y`` and ``task``, anything that ``as_dataset`` takes, such
+            as a PyG or DGL data set or a list of NetworkX graphs.
+        models: Names, each with any options as "name:key=value:key=value".
+        split: "random" or "scaffold" folds, or the column that holds one split. By default the
+            data's own folds, else random ones.
+        folds: By default 10, or 5 for larger data; stratified by class.
+        repeats: How many different cuts into folds to make; on a fixed split, how many seeds.
+        metric: A key of ``scores.METRICS``. By default "mae" for values, "roc-auc" for two
+            classes where every model gives probabilities, and otherwise "balanced-accuracy".
         shuffle_labels: Deal the targets out at random, to see what chance looks like.
+        backend, shots: For each quantum model that takes them.
     """
-    metric, y = _checked_metric(dataset, metric), dataset.require_targets()
-    if shuffle_labels:
-        y = np.random.default_rng([seed, 1]).permutation(y)
-        dataset = replace(dataset, targets=y, notes=(*dataset.notes, "The targets were shuffled."))
-    y = y.ravel() if y.size == len(y) else y
-    cuts = _folds(dataset, folds, repeats, seed)
-    settings = {"folds": folds, "repeats": repeats, "seed": seed, "shuffle_labels": shuffle_labels}
-    result = Comparison(dataset, metric, cuts, settings, notes=_data_notes(dataset, cuts))
-    classes, examples = _models(models, result), _examples(dataset, cuts[0][1])
+    if not isinstance(dataset, Dataset) or y is not None or task is not None:
+        dataset = as_dataset(dataset, y, task)
+    _check_targets(dataset)
+    task, metric = str(dataset.task), checked_metric(metric, str(dataset.task))
+    dataset = _shuffled(dataset, seed) if shuffle_labels else dataset
+    y, per_node = all_targets(dataset), dataset.node_targets is not None
+    data = Data(dataset.graphs, y.ravel() if y.size == len(y) else y, task, per_node)
+    evolver = get_backend(backend) if isinstance(backend, str) else backend
+    shared = {"backend": evolver, "shots": shots}
+    entrants, skipped = find_entrants(
+        [models] if isinstance(models, str) else models, dataset, shared
+    )
+    splits, seeds, notes = plan_folds(dataset, split, folds, repeats, seed)
+    if metric is not None and not Scorer(task, data.y, splits).defined_folds(metric):
+        raise InputError(f"No fold has test targets that give {metric}. Choose another --metric.")
+    drawn = not per_node and (evolver is None or evolver.capabilities.local)
+    examples = _examples(data, splits[0].test) if drawn else ()
     fits = [
-        Fit(name, seed, train, test, () if k else examples)
-        for name in classes
-        for k, (train, test) in enumerate(cuts)
+        Fit(entrant, seeds[k], own, () if k else examples)
+        for entrant in entrants
+        for k, own in enumerate(splits)
     ]
-    code = [source_hash(part) for part in (run_fit, content_key, k_folds)]
-    job = content_key(dataset.content_hash, dataset.task, code, package_versions())
-    sources = {name: source_hash(model) for name, model in classes.items()}
-    keys = [sources[fit.model] and content_key(job, sources[fit.model], fit) for fit in fits]
-    run = partial(run_fit, dataset.graphs, y, str(dataset.task))
-    outcomes: dict[str, list[Arrays]] = {name: [] for name in classes}
-    with Progress("fits", len(fits)) as progress:
-        for fit, key, outcome in zip(
-            fits, keys, resumable_map(run, fits, "folds", keys), strict=True
-        ):
-            outcomes[fit.model].append(outcome)
-            if "problem" in outcome:
-                result.skipped.setdefault(fit.model, str(outcome["problem"]))
-                current_cache().discard("folds", key or "")
-            progress.advance(note=fit.model)
-    for name, model in classes.items():
-        if name not in result.skipped:
-            _add_row(result, name, model, outcomes[name], y)
-    if not result.rows:
-        causes = " ".join(f"{name}: {why}" for name, why in result.skipped.items())
+    outcomes = _run_fits(dataset, data, fits, skipped)
+    if not outcomes:
+        causes = " ".join(f"{name}: {why}" for name, why in skipped.items())
         raise CapabilityError(f"No model could run. {causes}")
-    result.notes += _model_notes(outcomes)
-    _judge(result)
+
+    scorer = Scorer(task, data.y, splits)
+    unranked = [name for name, own in outcomes.items() if "probabilities" not in own[0]]
+    unranked = unranked if task == "classification" else []
+    metric = metric or scorer.default_metric(probabilities=not unranked)
+    kept = scorer.defined_folds(metric)
+    notes += _scoring_notes(data, metric, unranked, len(splits) - len(kept))
+    notes += _option_notes(entrants, shared)
+    scorer = replace(scorer, splits=[splits[k] for k in kept])
+    outcomes = {name: [own[k] for k in kept] for name, own in outcomes.items()}
+
+    settings = {"folds": folds, "repeats": repeats, "seed": seed, "shuffle_labels": shuffle_labels}
+    given = {"split": split, "backend": evolver and evolver.name, "shots": shots}
+    cuts = [(np.union1d(own.train, own.validation), own.test) for own in scorer.splits]
+    result = Comparison(dataset, metric, cuts, settings | given, skipped=skipped)
+    for entrant in entrants:
+        if entrant.name in outcomes:
+            _add_row(result, entrant, outcomes[entrant.name], scorer)
+    warned = [(name, str(n)) for name, own in outcomes.items() for fit in own for n in fit["notes"]]
+    result.notes = [*summarised(("", note) for note in dataset.notes), *notes, *summarised(warned)]
+    found = {name: [predictions_in(fit) for fit in own] for name, own in outcomes.items()}
+    judge(result, entrants, interval_rule(scorer, metric, found))
     return result
