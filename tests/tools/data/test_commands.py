@@ -42,6 +42,22 @@ def test_correlate_with_shots_and_without_out(tmp_path):
     assert f"{exact[0, 1, 2, 2]:.4f}" in qgt(*job).stdout
 
 
+def test_correlate_measures_any_observable(tmp_path):
+    job = ("correlate", "tiny", "--angles", "0.3", "--observable", "spins:axes=Z")
+    np.testing.assert_allclose(qgt_json(*job)["values"], np.full((3, 1), np.cos(0.6)))
+    assert f"{np.cos(0.6):.4f}" in qgt(*job).stdout
+    qgt_json(*job, "--out", tmp_path / "c.npz")
+    with np.load(tmp_path / "c.npz") as saved:
+        assert saved["values_2"].shape == (5, 1)
+    assert "Installed: " in qgt_error(*job[:-1], "absent")
+
+
+def test_correlate_never_replaces_its_input(tmp_path):
+    (path := tmp_path / "in.csv").write_text("0,1\n")
+    assert "an input" in qgt_error("correlate", path, *ANGLES, "--out", path, "--overwrite")
+    assert path.read_text() == "0,1\n"
+
+
 def test_mistakes_give_one_message(tmp_path):
     assert "odd number" in qgt_error("correlate", "tiny", "--angles", "1,2")
     assert "LABEL=WEIGHT" in qgt_error("data", "info", "tiny", "--edge-couplings", "1")

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from qgt_core import Graph, InputError, TooLargeError, registry
+from qgt_core.runs.files import is_sealed
 from qgt_data import Reader, Records, graph_covers, k_folds, load, split
 from qgt_data.files import download
 from qgt_data.files import opening as files
@@ -50,6 +51,8 @@ def test_expansion_is_limited(tmp_path, monkeypatch):
     (tmp_path / "a.txt.bz2").write_bytes(bz2.compress(blank := b"\n" * 10**6))
     write_zip(tmp_path / "a.zip", "g.txt", blank)
     write_tar(tmp_path / "a.tgz", "g.txt", content=blank)
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/a.txt.bz2").write_bytes(bz2.compress(blank))
     for path in tmp_path.iterdir():
         with pytest.raises(TooLargeError, match="expands to more than"):
             load(path)
@@ -117,6 +120,16 @@ def test_a_named_set_is_downloaded_once(mirror):
     assert load("PAIR").name == "PAIR"
     with pytest.raises(InputError, match=r"no connection.*pass its path"):
         load("OTHER")
+
+
+def test_only_a_download_is_ever_replaced(mirror):
+    load("PAIR")
+    path = download.cache_folder() / "datasets/PAIR.zip"
+    assert is_sealed(path)
+    path.write_text("mine")
+    with pytest.raises(InputError, match="qgt did not write it"):
+        load("PAIR")
+    assert path.read_text() == "mine"
 
 
 def test_failed_downloads_leave_nothing(mirror, monkeypatch):

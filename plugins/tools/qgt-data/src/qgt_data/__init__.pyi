@@ -5,7 +5,7 @@ from .dataset import InputRows as InputRows
 from .dataset import Split as Split
 from .dataset import Task as Task
 from .files.opening import File as File
-from .generators.built_in import graph_covers as graph_covers
+from .generators.covers import graph_covers as graph_covers
 from .graphs.colours import colour_rounds as colour_rounds
 from .graphs.colours import copies as copies
 from .graphs.colours import refine_colours as refine_colours
@@ -18,7 +18,7 @@ from .loading import load as load
 from .loading import load_for_model as load_for_model
 from .readers.molecules.xyz import Frame as Frame
 from .readers.molecules.xyz import read_frames as read_frames
-from .readers.networks.markup import from_networkx as from_networkx
+from .readers.networks.attributes import from_networkx as from_networkx
 from .readers.reading import Reading as Reading
 from .readers.records import Reader as Reader
 from .readers.records import Records as Records

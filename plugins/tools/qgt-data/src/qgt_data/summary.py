@@ -1,6 +1,7 @@
 """Sizes, labels and oddities of a data set, and what runs on it would need."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,22 +22,24 @@ def _distinct(labels: list[Array | None]) -> int:
     return len({value for own in labels if own is not None for value in own.tolist()})
 
 
-def _components(graph: Graph) -> int:
-    """The number of connected pieces, by hooking each root under a smaller neighbouring root."""
-    if 2 * len(graph.edges) > (graph.n - 1) * (graph.n - 2):
-        return 1
-    root, ends = np.arange(graph.n), graph.edges
-    while len(ends := ends[ends[:, 0] != ends[:, 1]]):
-        np.minimum.at(root, ends.max(axis=1), ends.min(axis=1))
-        while not np.array_equal(root, above := root[root]):
-            root = above
-        ends = root[ends]
-    return int(np.sum(root == np.arange(graph.n)))
+def _disconnected(graphs: Sequence[Graph]) -> list[Graph]:
+    """Those in several pieces. A graph with nearly every possible edge cannot be."""
+    sparse = [graph for graph in graphs if 2 * len(graph.edges) <= (graph.n - 1) * (graph.n - 2)]
+    if not sparse:
+        return []
+    from scipy.sparse import coo_array, csgraph
+
+    starts = np.cumsum([0, *(graph.n for graph in sparse)])
+    ends = np.concatenate([g.edges + at for g, at in zip(sparse, starts, strict=False)])
+    joined = coo_array((np.ones(len(ends), bool), tuple(ends.T)), shape=(starts[-1],) * 2)
+    piece = csgraph.connected_components(joined, directed=False)[1]
+    several = np.maximum.reduceat(piece, starts[:-1]) > np.minimum.reduceat(piece, starts[:-1])
+    return [graph for graph, split in zip(sparse, several, strict=True) if split and graph.n > 1]
 
 
 def _oddities(dataset: Dataset) -> dict[str, int]:
-    split = [graph for graph in dataset if _components(graph) > 1]
-    hashes = [graph.content_hash for graph in dataset]
+    split = _disconnected(dataset.graphs)
+    hashes = [graph.smiles or graph.content_hash for graph in dataset]
     conflicts = 0
     if dataset.targets is not None and dataset.targets.ndim == 1:
         labelled = set(zip(hashes, dataset.targets.tolist(), strict=True))
@@ -86,6 +89,9 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "nodes_per_graph": _spread(nodes),
         "edges_per_graph": _spread(edges),
         "node_labels": _distinct([graph.node_labels for graph in dataset]),
+        "node_categories": max(
+            0 if g.node_categories is None else g.node_categories.shape[1] for g in dataset
+        ),
         "edge_labels": _distinct([graph.edge_labels for graph in dataset]),
         "features": max(0 if g.features is None else g.features.shape[1] for g in dataset),
         "weighted": any(graph.weights is not None for graph in dataset),
@@ -96,6 +102,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "columns": dataset.columns,
         "target_problem": dataset.target_problem,
         "folds": len(dataset.folds),
+        "splits": [list(map(len, own)) for own in (dataset.split, *dataset.node_splits) if own],
+        "input_rows": len(dataset.rows),
         "oddities": _oddities(dataset),
         "notes": dataset.notes,
         "cost": _cost(nodes),

@@ -1,11 +1,10 @@
 """``qgt correlate``."""
 
-import errno
+import itertools
+import math
 import shutil
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,18 @@ import click
 import numpy as np
 
 import qgt_data
-from qgt_core import Array, Backend, QgtError, TooLargeError, package_versions, stream_correlations
+from qgt_core import (
+    REAL_TYPES,
+    Array,
+    Backend,
+    Correlators,
+    Graph,
+    TooLargeError,
+    get_observable,
+    graph_programs,
+    package_versions,
+    stream,
+)
 from qgt_core.cli.options import (
     Numbers,
     backend_options,
@@ -34,28 +44,16 @@ from qgt_core.runs.resources import format_bytes
 from qgt_data.cli.options import data_options
 
 _SHOWN_PAIRS = 10
+_SHOWN_VALUES = 30
 
 
-@contextmanager
-def _writing_npz(path: Path, size: int, overwrite: bool) -> Iterator[zipfile.ZipFile]:
+def _require_disk(path: Path, size: int) -> None:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if size > (free := shutil.disk_usage(folder).free):
         raise TooLargeError(
             f"{path} needs {format_bytes(size)}, but its disk has {format_bytes(free)} free. "
             "Use --precision single, --max-nodes or --limit."
         )
-    try:
-        with (
-            writing_output(path, overwrite=overwrite) as file,
-            zipfile.ZipFile(file, "w") as archive,
-        ):
-            yield archive
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise QgtError(
-            f"Cannot write {path}: {error.strerror}. Make room, or choose another --out."
-        ) from None
 
 
 def _add(archive: zipfile.ZipFile, key: str, array: Array) -> None:
@@ -63,7 +61,14 @@ def _add(archive: zipfile.ZipFile, key: str, array: Array) -> None:
         np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _preview(name: str | None, values: Array) -> str:
+def _preview(graph: Graph, observable: str, values: Array) -> str:
+    shown = itertools.islice(np.ndenumerate(values), _SHOWN_VALUES)
+    rows = [(", ".join(map(str, index)), f"{value.round(4) + 0: .4f}") for index, value in shown]
+    title = f"The first values of {observable} for graph {graph.name}, of shape {values.shape}:"
+    return f"{title}\n{table([('index', ' value'), *rows])}"
+
+
+def _preview_pairs(name: str | None, values: Array) -> str:
     pairs = [(i, j) for i in range(min(len(values), 5)) for j in range(i + 1, len(values))]
     rows = [
         (i, j, *(f"{value: .4f}" for value in values[i, j].ravel().round(4) + 0))
@@ -77,6 +82,13 @@ def _preview(name: str | None, values: Array) -> str:
 @click.argument("data")
 @click.option("--angles", type=Numbers(), required=True, help="theta_0,t_1,theta_1,...,t_p,theta_p")
 @out_option("An .npz file for all values.  [default: show the first graph's]", required=False)
+@click.option(
+    "--observable",
+    metavar="NAME[:KEY=VALUE...]",
+    default="correlators",
+    show_default=True,
+    help="correlators, spins or a plugin's, with its options.",
+)
 @hamiltonian_options
 @backend_options
 @shots_option
@@ -99,13 +111,17 @@ def correlate(
     """Compute all pair correlators of each graph's quantum state.
 
     DATA is a file, folder or archive, a TUDataset name, or demo, tiny or covers. For graph K,
-    counted from 0, --out holds values_K of shape (n, n, 3, 3), and errors_K if sampled.
+    counted from 0, --out holds values_K, and errors_K if sampled. Correlators have the shape
+    (n, n, 3, 3); --observable measures something else.
     """
     if out is not None:
         claim_output(out, overwrite=overwrite)
-    dataset = qgt_data.load(data, **reading)
+    observable = get_observable(job["observable"])
+    dataset = qgt_data.load(data, keep_unlabelled=True, **reading)
     graphs = dataset.graphs if out is not None else dataset.graphs[:1]
-    results = stream_correlations(graphs, backend=backend, **job)
+    programs = graph_programs(graphs, job["angles"], job["hamiltonian"], job["anisotropy"])
+    running = {key: job[key] for key in ("shots", "seed", "precision")}
+    results = stream(programs, observable, backend=backend, **running)
     record = {"data": data, "graphs": len(graphs), **job, "reading": dataset.options}
     extra: dict[str, Any]
     if out is None:
@@ -113,11 +129,19 @@ def correlate(
         methods = Counter([result.method])
         extra = {"values": result.values, "errors": result.errors, "details": result.details}
         hint = f"Pass --out FILE.npz to compute and keep all {len(dataset):,} graph(s)."
-        text = f"{_preview(graphs[0].name, result.values)}\n{hint}"
+        if observable == Correlators():
+            text = f"{_preview_pairs(graphs[0].name, result.values)}\n{hint}"
+        else:
+            text = f"{_preview(graphs[0], job['observable'], result.values)}\n{hint}"
         record |= {"backend": result.backend, "precision": result.precision, "methods": methods}
     else:
-        size = sum(graph.n**2 for graph in graphs) * (72 if job["precision"] == "double" else 36)
-        with _writing_npz(out, size * (2 if job["shots"] else 1), overwrite) as archive:
+        count = sum(math.prod(observable.shape(graph.n)) for graph in graphs)
+        size = count * np.dtype(REAL_TYPES[job["precision"]]).itemsize
+        _require_disk(out, size * (2 if job["shots"] else 1))
+        with (
+            writing_output(out, overwrite=overwrite) as file,
+            zipfile.ZipFile(file, "w") as archive,
+        ):
             used, details = [], []
             for k, result in enumerate(results):
                 _add(archive, f"values_{k}", result.values)

@@ -27,10 +27,15 @@ def _target(spread: dict[str, Any], task: str) -> str:
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "graphs", f"{facts['graphs']:,}"
+    rows = f" of {facts['input_rows']:,} rows" * (facts["input_rows"] > facts["graphs"])
+    yield "graphs", f"{facts['graphs']:,}{rows}"
     for part in ("nodes", "edges"):
         yield part, f"{facts[part]:,} ({_range(facts[f'{part}_per_graph'])})"
-    yield "node inputs", f"{facts['node_labels']:,} label(s), {facts['features']} feature(s)"
+    further = f", {count} further categories" if (count := facts["node_categories"]) else ""
+    yield (
+        "node inputs",
+        f"{facts['node_labels']:,} label(s){further}, {facts['features']} feature(s)",
+    )
     weights = "weighted" if facts["weighted"] else "unweighted"
     yield "edge inputs", f"{facts['edge_labels']:,} label(s), {weights}"
     if facts["task"] is None:
@@ -44,6 +49,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"  {name}", _target(spread, facts["task"])
     if facts["folds"]:
         yield "fixed folds", str(facts["folds"])
+    if splits := facts["splits"]:
+        sizes = "{:,} train, {:,} validation, {:,} test".format(*splits[0])
+        yield "own split", sizes + f" (the first of {len(splits)})" * (len(splits) > 1)
     odd = [
         f"{count:,} {kind.replace('_', ' ')}" for kind, count in facts["oddities"].items() if count
     ]

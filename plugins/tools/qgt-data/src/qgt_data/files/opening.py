@@ -39,6 +39,7 @@ DAMAGE = (
     RuntimeError,
 )
 _PARSING_BYTES_PER_BYTE = 8
+_BYTES_THAT_ALWAYS_FIT = 10**6
 
 
 @contextmanager
@@ -81,16 +82,17 @@ class File:
     def place(self, line: int | None) -> str:
         return self.shown if line is None else f"{self.shown}, line {line}"
 
-    def bytes(self) -> bytes:
-        if self.size > MAX_BYTES:
+    def _require_room(self, size: int) -> None:
+        if size > MAX_BYTES:
             raise TooLargeError(f"{self.shown} is over {format_bytes(MAX_BYTES)}. Split it.")
-        require_memory(self.size * _PARSING_BYTES_PER_BYTE, f"Reading {self.shown}", "Split it.")
+        if size > _BYTES_THAT_ALWAYS_FIT:
+            require_memory(size * _PARSING_BYTES_PER_BYTE, f"Reading {self.shown}", "Split it.")
+
+    def bytes(self) -> bytes:
+        self._require_room(self.size)
         with _unpacking(self.shown), self.open() as stream:
             content = stream.read()
-        if len(content) > self.size:  # It was compressed.
-            require_memory(
-                len(content) * _PARSING_BYTES_PER_BYTE, f"Reading {self.shown}", "Split it."
-            )
+        self._require_room(len(content))  # More than its size, if it was compressed.
         return content
 
     @cached_property

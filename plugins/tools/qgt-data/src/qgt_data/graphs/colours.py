@@ -17,7 +17,8 @@ from qgt_core import Array, Graph
 
 _LABELS = ("node_labels", "node_categories"), ("edge_labels", "edge_categories")
 _EVERYTHING = (*_LABELS[0], "features"), (*_LABELS[1], "edge_features", "couplings")
-_ROUNDS_FOR_COPIES = 8
+_ROUNDS_FOR_COPIES = 12
+_GRAPHS_AT_ONCE = 1000
 _MOST_NODES_FOR_WALK_COUNTS = 150
 
 
@@ -114,26 +115,32 @@ def closed_walks(graph: Graph) -> Array:
     return np.stack(counts, axis=1).astype(np.int64)
 
 
-def _fingerprints(graphs: Sequence[Graph], start: Array | int) -> Array:
-    colours = next(itertools.islice(_rounds(graphs, *_EVERYTHING, start), _ROUNDS_FOR_COPIES, None))
-    sizes = [graph.n for graph in graphs]
-    return np.add.reduceat(colours, np.cumsum(sizes) - sizes)
+def _fingerprints(graphs: Sequence[Graph], rounds: int, with_walks: bool) -> Array:
+    """The sum of each graph's colours."""
+    parts = []
+    for first in range(0, len(graphs), _GRAPHS_AT_ONCE):
+        some = graphs[first : first + _GRAPHS_AT_ONCE]
+        walks = np.concatenate([_row_hashes(closed_walks(g)) for g in some]) if with_walks else 0
+        colours = next(itertools.islice(_rounds(some, *_EVERYTHING, walks), rounds, None))
+        sizes = [graph.n for graph in some]
+        parts.append(np.add.reduceat(colours, np.cumsum(sizes) - sizes))
+    return np.concatenate(parts)
 
 
 def copies(graphs: Sequence[Graph]) -> Array:
     """A number for each graph that its copies share, however their nodes are numbered.
 
-    Copies are graphs that neither colour refinement on all their attributes, nor the counts of
-    closed walks at each node, can tell apart.
+    Copies are graphs that neither colour refinement on their labels, features and weights, nor the
+    counts of closed walks at each node, can tell apart.
     """
     graphs = list(graphs)
-    prints = _fingerprints(graphs, 0)
-    _, which, counts = np.unique(prints, return_inverse=True, return_counts=True)
-    doubtful = [
-        k for k in np.flatnonzero(counts[which] > 1) if graphs[k].n <= _MOST_NODES_FOR_WALK_COUNTS
-    ]
-    if doubtful:
-        walks = np.concatenate([_row_hashes(closed_walks(graphs[k])) for k in doubtful])
-        prints[doubtful] = _fingerprints([graphs[k] for k in doubtful], walks)
+    prints = _fingerprints(graphs, 1, False)
+    small = np.array([graph.n <= _MOST_NODES_FOR_WALK_COUNTS for graph in graphs])
+    for with_walks in (False, True):  # Each closer look takes only the graphs still alike.
+        _, which, counts = np.unique(prints, return_inverse=True, return_counts=True)
+        if len(alike := np.flatnonzero((counts[which] > 1) & (small | (not with_walks)))):
+            prints[alike] = _fingerprints(
+                [graphs[k] for k in alike], _ROUNDS_FOR_COPIES, with_walks
+            )
     _, first, which = np.unique(prints, return_index=True, return_inverse=True)
     return np.unique(first[which], return_inverse=True)[1]

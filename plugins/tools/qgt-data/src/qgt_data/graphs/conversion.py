@@ -14,7 +14,7 @@ from qgt_data.dataset import Dataset, Task
 from qgt_data.graphs.tensors import as_array, dgl_graphs, pyg_graphs, warn_counts
 from qgt_data.labels.arrays import splits_of_masks, targets_of_array
 from qgt_data.loading import load
-from qgt_data.readers.networks.markup import add_network
+from qgt_data.readers.networks.attributes import add_network
 from qgt_data.readers.reading import Reading
 from qgt_data.readers.records import Records, make_uniform
 

@@ -48,7 +48,9 @@ def targets_of_numbers(
         return Targets(values, "classification" if binary else "regression", names, known)
     whole = bool(np.all((seen % 1 == 0) & (np.abs(seen) < 2**53)))
     numbered = of_nodes and np.array_equal(seen[seen != -1], np.arange(np.sum(seen != -1)))
-    if task is None and whole and (len(seen) <= MOST_NUMBERED_CLASSES or numbered):
+    # Values such as -150 and -140, each seen once, are measurements that happen to be whole.
+    codes = np.abs(seen).max(initial=0) <= MOST_NUMBERED_CLASSES or len(seen) < known.sum()
+    if task is None and whole and (numbered or (codes and len(seen) <= MOST_NUMBERED_CLASSES)):
         task = "classification"
     if task != "classification":
         return Targets(values, "regression", names, known)

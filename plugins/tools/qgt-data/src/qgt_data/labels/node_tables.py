@@ -18,7 +18,7 @@ from qgt_data.readers.records import Records
 
 Columns = dict[str, list[str]]
 
-NODE_LABEL_NAMES = ("node_label", "element", "symbol", "atomic_number", "type")
+_LABELS = ("node_label", "element", "symbol", "atomic_number", "type")
 
 _KEYS = ("node", "node_id", "node_name", "vertex", "id", "name", "index", "column 1 index")
 _TARGETS = ("labels", "label", "class", "target", "y")
@@ -77,7 +77,7 @@ def _in_table_order(
         if not key or row_of.setdefault(_plain(key), k) != k:
             raise InputError(f"{place(k)}: {f'{key!r} is listed twice' if key else 'no node'}.")
     rows = np.array([row_of.get(_plain(name), -1) for name in names.tolist()])
-    for node in np.flatnonzero((rows < 0) & ((graph.degrees > 0) | (names.dtype.kind == "U")))[:1]:
+    for node in np.flatnonzero((rows < 0) & ((graph.degrees > 0) | (names.dtype.kind != "i")))[:1]:
         raise InputError(f"The node {names[node]} of {graph.name} has no row in {table}. Add one.")
     per_node = [
         key
@@ -154,7 +154,7 @@ def attach_nodes(records: Records, file: File, reading: Reading) -> None:
         file.fail("one of its columns must name the nodes. Call it node.")
     keys, parts = columns.pop(key), [members[str(graph.name)] for graph in records.graphs]
     _take_splits(file, columns, np.concatenate(parts), records)
-    label = _first(NODE_LABEL_NAMES, columns)
+    label = _first(_LABELS, columns)
     label = _column(file, reading.node_label, columns) if reading.node_label else label
     inputs = {} if label is None else {"node_labels": categories(columns.pop(label))}
     used, features = _features(file, columns, lines, reading)
@@ -171,7 +171,7 @@ def attach_nodes(records: Records, file: File, reading: Reading) -> None:
             file.shown,
         )
         records.graphs[k] = graph.replace(**{name: table[own] for name, table in inputs.items()})
-        records.node_names[k] = np.array(names)
+        records.node_names[k] = np.array(names, dtype=object)
     records.node_values = [] if values is None else [[values[k] for k in own] for own in parts]
     settled = {"node_target": target, "node_label": label, "node_features": used}
     records.conventions |= {name: value for name, value in settled.items() if value}

@@ -143,6 +143,9 @@ def targets_of_text(
             known = np.array([cell.casefold() not in missing for cell in table[0]])
             return one_class_column(_class_words(table[0], counts), known, names), {}
     values[np.isinf(values)] = np.nan
+    large = np.abs(np.nan_to_num(values[:, 0])) > MOST_NUMBERED_CLASSES
+    if task is None and any("." in table[0][k] for k in np.flatnonzero(large)[:100]):
+        task = "regression"  # Class numbers are small, or are written without a point.
     problems = {
         row: f"the target {names[k]!r} is {table[k][row][:60]!r}, which is no usable value."
         for row, k in unusable

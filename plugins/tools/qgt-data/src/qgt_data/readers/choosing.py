@@ -11,11 +11,13 @@ from qgt_core import InputError, PluginError, QgtWarning, registry
 from qgt_data.files.opening import File, is_collection, open_files
 from qgt_data.labels.label_files import attach_labels, names_graphs
 from qgt_data.labels.node_tables import attach_nodes
+from qgt_data.labels.parts import PART_OF
 from qgt_data.readers.reading import Reading
 from qgt_data.readers.records import TEXT_SUFFIXES, Reader, Records
 
 _LABEL_FILE = re.compile(r"(labels?|targets?|.+\.(sdf|sd|xyz|extxyz|g6|s6))\.(csv|tsv|txt)", re.I)
 _NODE_FILE = re.compile(r"nodes?\.(csv|tsv|txt)", re.I)
+_OGB_MOLECULES = "mapping/mol.csv"
 _PROSE = re.compile(r"(readme|licen[cs]e|citation).*|.*\.md", re.I)
 
 _REFUSED = {
@@ -89,10 +91,9 @@ def _choose(path: Path, files: list[File], reading: Reading) -> list[tuple[File,
         chosen = [(file, reading.format or "edges") for file in plain]
     if not chosen:
         raise _unreadable(path, files, list(readers))
-    sets = [(file, format) for file, format in chosen if readers[format].whole_set]
-    if len(sets) == 1 and sets[0][1] == "ogb":  # Its mapping folder has a table of SMILES.
-        chosen = sets
-    if sets and len(chosen) > 1:
+    if whole_set := any(readers[format].whole_set for _, format in chosen):
+        chosen = [pair for pair in chosen if not pair[0].path.endswith(_OGB_MOLECULES)]
+    if whole_set and len(chosen) > 1:
         raise InputError(
             f"{path} holds several data sets, such as {chosen[0][0].path} and "
             f"{chosen[1][0].path}. Pass the folder of one."
@@ -109,7 +110,7 @@ def _read_graphs(chosen: list[tuple[File, Reader]], reading: Reading) -> Records
         part.places = part.places or [file.shown] * len(part.graphs)
         if len(chosen) > 1 and "/" in file.path:
             part.columns.setdefault("folder", [file.path.split("/")[-2]] * len(part.graphs))
-        if len(chosen) > 1 and (stem := file.name.lower().partition(".")[0]) in _PARTS:
+        if len(chosen) > 1 and (stem := file.name.lower().partition(".")[0]) in PART_OF:
             part.columns.setdefault("split", [stem] * len(part.graphs))
         if len(chosen) > 1 and part.node_splits:
             records.warn("The masks are not used, as several files were read together.")
@@ -117,9 +118,6 @@ def _read_graphs(chosen: list[tuple[File, Reader]], reading: Reading) -> Records
     if len(set(records.columns.get("folder", ()))) == 1:
         del records.columns["folder"]
     return records
-
-
-_PARTS = ("train", "valid", "val", "validation", "test")
 
 
 def _attach(

@@ -2,7 +2,7 @@
 
 import importlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from qgt_core import Array, Graph, InputError, PluginError
 from qgt_core.graph import DistinctEdges, EdgeError, distinct_edges
 from qgt_data.dataset import Split
 from qgt_data.files.opening import File
+from qgt_data.files.tables import require_cells
 from qgt_data.readers.reading import Reading
 
 _STAND_IN = Graph.from_edges(1, [])
@@ -83,11 +84,15 @@ class Records:
     node_splits: tuple[Split, ...] = ()
     conventions: dict[str, Any] = field(default_factory=dict)
 
+    def _make_columns(self, names: Iterable[str]) -> None:
+        if new := [name for name in names if name not in self.columns]:
+            where = "".join(self.places[-1:])
+            require_cells(len(self.graphs), len(self.columns) + len(new), where)
+            self.columns |= {name: [""] * len(self.graphs) for name in new}
+
     def extend(self, other: "Records") -> None:
         """Append another file's records. Columns are matched by name."""
-        for name in other.columns:
-            if name not in self.columns:
-                self.columns[name] = [""] * len(self.graphs)
+        self._make_columns(other.columns)
         for name, cells in self.columns.items():
             cells.extend(other.columns.get(name) or [""] * len(other.graphs))
         alone = Records() if self.graphs else other
@@ -105,9 +110,7 @@ class Records:
 
     def add(self, graph: Graph, place: str, values: dict[str, str]) -> None:
         """Append one graph."""
-        for name in values:
-            if name not in self.columns:
-                self.columns[name] = [""] * len(self.graphs)
+        self._make_columns(values)
         for name, cells in self.columns.items():
             cells.append(values.get(name, ""))
         self.graphs.append(graph)
@@ -162,6 +165,17 @@ class Records:
         )
         self.counts["Left out {:,} self loop(s)."] += distinct.self_loops
         return distinct
+
+    def first_listings(
+        self, values: Array, pairs: Array, distinct: DistinctEdges, of: str
+    ) -> Array:
+        """Each distinct edge's row of ``values``. Later listings that disagree are counted."""
+        keys = pairs.min(axis=1) * (pairs.max(initial=0) + 1) + pairs.max(axis=1)
+        proper, kept = pairs[:, 0] != pairs[:, 1], values[distinct.rows]
+        other = kept[np.searchsorted(keys[distinct.rows], keys[proper])] != values[proper]
+        sentence = f"Kept the first {of} of an edge where {{:,}} later listing(s) had another."
+        self.counts[sentence] += int(np.sum(other if other.ndim == 1 else other.any(axis=1)))
+        return kept
 
 
 @dataclass(frozen=True)

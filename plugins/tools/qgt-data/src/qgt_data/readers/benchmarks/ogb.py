@@ -85,7 +85,10 @@ def _read(file: File, reading: Reading) -> Records:
         return records
     pairs = pairs + np.repeat(np.cumsum(sizes) - sizes, counts)[:, None]
     distinct = records.merge_edges(nodes, pairs, None, str)
-    per_edge = {key: v[distinct.rows] for key, v in _features(file, "edge", len(pairs)).items()}
+    per_edge = {
+        key: records.first_listings(values, pairs, distinct, "attribute")
+        for key, values in _features(file, "edge", len(pairs)).items()
+    }
     per_node = _features(file, "node", nodes)
     records.graphs = cut_into_graphs(name, sizes, distinct.edges, per_node, per_edge)
     records.places = [f"{name}, graph {k + 1}" for k in range(len(sizes))]

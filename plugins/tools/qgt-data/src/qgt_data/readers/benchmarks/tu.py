@@ -71,21 +71,14 @@ def _read(file: File, reading: Reading) -> Records:
     refuse(file, outside, f"this edge names a node outside 1..{nodes}.")
     refuse(file, owner[pairs[:, 0]] != owner[pairs[:, 1]], "this edge joins two graphs.")
     distinct = records.merge_edges(nodes, pairs, None, str)
-    keys, proper = pairs.min(axis=1) * nodes + pairs.max(axis=1), pairs[:, 0] != pairs[:, 1]
-    per_edge = {}
-    for key, values in (
-        ("edge_labels", part("edge_labels", _labels, len(pairs))),
-        ("edge_features", part("edge_attributes", _reals, len(pairs))),
-    ):
-        if values is not None:
-            per_edge[key] = values[distinct.rows]
-            other = (
-                per_edge[key][np.searchsorted(keys[distinct.rows], keys[proper])] != values[proper]
-            )
-            sentence = (
-                f"Kept an edge's first {key[5:-1]} where {{:,}} later listing(s) had another."
-            )
-            records.counts[sentence] += int(np.sum(other if other.ndim == 1 else other.any(axis=1)))
+    per_edge = {
+        key: records.first_listings(values, pairs, distinct, what)
+        for key, kind, what, read in (
+            ("edge_labels", "edge_labels", "label", _labels),
+            ("edge_features", "edge_attributes", "attributes", _reals),
+        )
+        if (values := part(kind, read, len(pairs))) is not None
+    }
     per_node = {
         "node_labels": part("node_labels", _labels, nodes),
         "features": part("node_attributes", _reals, nodes),

@@ -57,7 +57,7 @@ def _header(
 
 def _table(file: File, reading: Reading, records: Records) -> tuple[list[str], str, list[Row]]:
     """A .smi line is a SMILES, perhaps an extension between bars, and a name, which is the rest."""
-    lines = None
+    lines, header = None, ""
     if file.name.lower().endswith(_SUFFIXES):
         rows = [
             Row(line, list(found.groups()))
@@ -69,7 +69,8 @@ def _table(file: File, reading: Reading, records: Records) -> tuple[list[str], s
         if reading.smiles_column is None and not headed:
             return ["smiles", "name"], "smiles", rows
         lines = [_WITH_EXTENSION.sub(r'"\g<0>"', line) for line in file.stream()]
-    rows = read_rows(file, lines)
+        header = lines[rows[0].line - 1] if headed else ""
+    rows = read_rows(file, lines, header=header)
     return _header(file, rows, reading, records) if rows else (["smiles"], "smiles", rows)
 
 

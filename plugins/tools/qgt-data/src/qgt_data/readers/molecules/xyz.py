@@ -1,4 +1,4 @@
-"""XYZ and extended XYZ, with any number of frames."""
+"""XYZ, extended XYZ and QM9's own layout, with any number of frames."""
 
 import itertools
 import re
@@ -13,16 +13,22 @@ from qgt_core import Array, Graph, InputError
 from qgt_data.chemistry.elements import ATOMIC_NUMBERS
 from qgt_data.files.cells import is_number, number
 from qgt_data.files.opening import File, open_files
-from qgt_data.files.tables import is_identifier
+from qgt_data.files.tables import find_column, is_identifier
+from qgt_data.readers.molecules.comments import (
+    QM9_COMMENT,
+    QM9_TARGETS,
+    comment_columns,
+    in_lower_case,
+)
 from qgt_data.readers.reading import ANGSTROM_PER_UNIT, Reading
 from qgt_data.readers.records import Reader, Records, changed
 
-_FIELD = re.compile(r"""(?<!\S)([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _ATOM = np.dtype([("symbol", "S8"), ("position", float, 3)])
 _LAYOUT = re.compile(r'properties\s*=\s*"?(\w+:[\w:.-]*)')
 _PLAIN = "species:S:1:pos:R:3"
-_SETTINGS = ("charge", "spin", "multiplicity", "time", "step", "frame", "i")
+_NO_TARGET = re.compile(r"charge|spin|multiplicity|time|step|frame|i|value\d+")
 _LINES_AT_ONCE = 50_000
+_QM9_FOOTER_LINES = 3
 
 
 class Frame(NamedTuple):
@@ -62,32 +68,20 @@ def _split_frames(file: File, records: Records) -> Iterator[_Text]:
                 "be there even if it is empty.",
                 line,
             )
+        footer = []
+        if "gdb" in comment and QM9_COMMENT.fullmatch(comment):
+            footer = list(itertools.islice(stream, _QM9_FOOTER_LINES))
+            if footer and not footer[-1].startswith("InChI="):
+                file.fail(
+                    "QM9's atoms are followed by frequencies, SMILES and InChI.", line + n + 2
+                )
+            comment = " ".join([comment.strip(), *"".join(footer[1:2]).split()[:1]])
+            records.targets = QM9_TARGETS
         layout = _LAYOUT.search(comment.lower())
         yield _Text(line, comment, layout[1] if layout else _PLAIN, atoms)
-        line += 1 + n
+        line += 1 + n + len(footer)
     if title:
         records.warn(f"Took {file.place(title)} as a title.")
-
-
-def _fields(comments: list[str]) -> dict[str, list[str]]:
-    """The values of each key, in lower case. Comments shaped like the first share one pattern."""
-    first = list(_FIELD.finditer(comments[0]))
-    if first and comments[1:]:
-        shapes = ('"([^"\n]*)"' if field[2] is not None else r"([^\s\"',;]+)" for field in first)
-        parts = (
-            f"{re.escape(field[1])}={shape}" for field, shape in zip(first, shapes, strict=True)
-        )
-        found = re.findall(f"(?m)^{' '.join(parts)}()$", "".join(comments))
-        if len(found) == len(comments):
-            columns = zip(first, zip(*found, strict=True), strict=False)
-            return {field[1].lower(): list(cells) for field, cells in columns}
-    cells = (re.sub(r'^"(.*)"$', r"\1", text.strip().rstrip(",;")) for text in comments)
-    infos = [
-        {key.lower(): a or b or bare.rstrip(",;") for key, a, b, bare in _FIELD.findall(cell)}
-        for cell in cells
-    ]
-    keys = dict.fromkeys(itertools.chain.from_iterable(infos))
-    return {key: [info.get(key, "") for info in infos] for key in keys}
 
 
 def _columns(file: File, frame: _Text) -> tuple[int, ...]:
@@ -98,6 +92,8 @@ def _columns(file: File, frame: _Text) -> tuple[int, ...]:
         start = dict(zip(parts[::3], starts, strict=False))
         element, x = start.pop("species" if "species" in start else "z"), start.pop("pos")
     except (KeyError, ValueError):
+        element = x = -1
+    if not (0 <= element < 10_000 and 0 <= x < 10_000):
         file.fail(f"Properties must name species and pos, as in {_PLAIN}.", frame.line + 1)
     return element, x, x + 1, x + 2
 
@@ -109,7 +105,7 @@ def _atom(file: File, text: str, columns: tuple[int, ...], line: int) -> tuple[i
         cells = text.replace(",", " ").split()
     try:
         symbol, *spelt = (cells[k].rstrip(",") for k in columns)
-        position = [number(re.sub(r"\*\^|[dD]", "e", cell).replace(",", ".")) for cell in spelt]
+        position = [number(cell.replace(",", ".")) for cell in spelt]
     except IndexError:
         position = [np.nan]
     if not np.isfinite(position).all():
@@ -151,11 +147,13 @@ def _read(file: File, reading: Reading) -> Records:
     for frames in _batches(file, records):
         numbers, positions = _parse(file, frames, _columns(file, frames[0]))
         positions = positions * ANGSTROM_PER_UNIT[reading.unit]
-        part, end = Records(columns=_fields([frame.comment for frame in frames])), 0
-        names = part.columns.get("name") or [""] * len(frames)
-        for k, (line, _, _, atoms) in enumerate(frames):
+        part, end = Records(places=[file.place(frame.line + 1) for frame in frames]), 0
+        part.columns = comment_columns([f.comment for f in frames], part.places.__getitem__)
+        names = part.columns.get(find_column("name", part.columns) or "") or [""] * len(frames)
+        if len(frames[0].atoms[0].split()) > 4 or frames[0].layout.count(":") > 5:
+            records.warn("Of each atom, only the element and the position are used.")
+        for k, (_, _, _, atoms) in enumerate(frames):
             start, end = end, end + len(atoms)
-            part.places.append(file.place(line + 1))
             part.graphs.append(
                 Graph.from_canonical(
                     len(atoms),
@@ -168,30 +166,35 @@ def _read(file: File, reading: Reading) -> Records:
         records.extend(part)
     if len(records.graphs) == 1:
         records.graphs[0] = changed(records.graphs[0], name=file.path)
+    records.columns = in_lower_case(records.columns)
     _, cells, axes = (records.columns.pop(key, []) for key in ("properties", "lattice", "pbc"))
-    flags = itertools.zip_longest(cells, axes, fillvalue="")
-    periodic = sum(bool(cell) and "t" in (own or "t").lower() for cell, own in flags)
-    records.counts["Read {:,} periodic frame(s) without their periodic images."] += periodic
-    records.targets = tuple(
+    for place, cell, flags in itertools.zip_longest(records.places, cells, axes, fillvalue=""):
+        if cell and re.search("[tT1]", flags or "T"):
+            raise InputError(
+                f"{place}: this frame is periodic, and a graph has no periodic images. For a "
+                'molecule that merely sits whole in a box, write pbc="F F F".'
+            )
+    records.targets = records.targets or tuple(
         key
         for key, cells in records.columns.items()
-        if any(map(is_number, cells[:100])) and not is_identifier(key) and key not in _SETTINGS
+        if any(map(is_number, cells[:100]))
+        and not is_identifier(key)
+        and not _NO_TARGET.fullmatch(key)
     )
     return records
 
 
 def _typed(text: str) -> Any:
-    for kind in (int, float):
-        if is_number(text):
-            with suppress(ValueError):
-                return kind(text.replace(",", "."))
-    return text
+    if not is_number(text):
+        return text
+    return int(text) if re.fullmatch(r"[-+]?\d{1,100}", text) else number(text.replace(",", "."))
 
 
 def read_frames(path: str | Path, *, unit: str = "angstrom") -> list[Frame]:
     """The frames of an XYZ file, whose coordinates are in ``unit``.
 
-    Keys of ``info`` are in lower case, and values are numbers where they parse as such.
+    Keys of ``info`` are in lower case, unless two differ only in that. Values are numbers where
+    they parse as such.
     """
     with open_files(Path(path)) as files:
         if len(files) != 1:

@@ -3,11 +3,12 @@
 import io
 import re
 import zipfile
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from qgt_core import Array, Graph, InputError
+from qgt_core import Array, Graph, InputError, QgtError
 from qgt_core.graph import MAX_NODES, node_pairs
 from qgt_data.files.opening import DAMAGE, File, check_expansion
 from qgt_data.graphs.tensors import attributes
@@ -39,7 +40,15 @@ def _arrays(file: File) -> dict[str, Array]:
                 name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
                 for name in archive.namelist()
             }
-    except (*DAMAGE, ValueError, MemoryError, SyntaxError, TypeError) as error:
+    except (
+        *DAMAGE,
+        ValueError,
+        MemoryError,
+        SyntaxError,
+        TypeError,
+        OverflowError,
+        TokenError,
+    ) as error:
         file.fail(f"this is no npz file of plain arrays ({str(error)[:200]}).")
     arrays = {
         name if _OTHER_NAMES.get(name) in found else _OTHER_NAMES.get(name, name): values
@@ -65,11 +74,10 @@ def _graph_of_arrays(arrays: dict[str, Array], records: Records, name: str, n: i
     features = arrays.pop("node_features", None)
     if n is None:
         n = len(features) if np.ndim(features) else int(pairs.max(initial=0)) + 1  # type: ignore[arg-type]
-    per_edge: dict[str, Any] = {}
     for key in ("edge_weights", "edge_features"):
         if key in arrays and arrays[key].shape[:1] != (len(pairs),):
             raise InputError(f"{key} must have a row for each of the {len(pairs):,} edges.")
-    per_edge = attributes(arrays.pop("edge_features", None), "edge")
+    per_edge: dict[str, Any] = attributes(arrays.pop("edge_features", None), "edge")
     if "edge_weights" in arrays:
         per_edge["weights"] = arrays.pop("edge_weights")
     proper = pairs[:, 0] != pairs[:, 1]
@@ -90,7 +98,7 @@ def _read_npz(file: File, reading: Reading) -> Records:
         graph = _graph_of_arrays(arrays, records, file.path, len(labels) if sized else None)  # type: ignore[arg-type]
         if masks[0] is not None:
             records.node_splits = splits_of_masks(masks, np.ones(graph.n, bool))
-    except InputError as error:
+    except QgtError as error:
         file.fail(str(error))
     for what, values in (("labels", labels), ("names", names)):
         if values is not None and (values.shape[:1] != (graph.n,) or not values.size):

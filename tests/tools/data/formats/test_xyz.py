@@ -3,7 +3,7 @@ import bz2
 import numpy as np
 import pytest
 
-from qgt_core import InputError, QgtWarning
+from qgt_core import InputError
 from qgt_data import load, read_frames
 
 CLEAN = "3\nenergy=-1.5\nO 0 0 0\nH 0 0 2.0\nCl 0.5 0 0\n"
@@ -102,7 +102,7 @@ def test_agrees_with_ase(tmp_path):
         np.testing.assert_allclose(frame.positions, molecule.positions, atol=1e-8)
         assert frame.info == molecule.info
     io.write(tmp_path / "b.extxyz", build.bulk("Si"))
-    with pytest.warns(QgtWarning, match="1 periodic frame"):
+    with pytest.raises(InputError, match="periodic"):
         load(tmp_path / "b.extxyz")
 
 
