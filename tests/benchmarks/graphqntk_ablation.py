@@ -21,6 +21,7 @@ VARIANTS = {
     "default, nearest mask": DEFAULT | {"mask": "nearest"},
     "default, random mask, Gershgorin": DEFAULT | {"mask": "random", "conditioner": "gershgorin"},
 }
+VARIANTS["the same, by accuracy"] = [*VARIANTS.values()][-1] | {"by_accuracy": True}
 
 if __name__ == "__main__":
     mutag = qgt_data.load(Path(os.environ["QGT_DATA"], "gin/MUTAG.zip"))

@@ -2,7 +2,8 @@
 
     OMP_NUM_THREADS=1 python tests/benchmarks/graphqntk_speed.py [PART ...]
 
-The parts are plain, grid, threads and large. The exit status is 1 if a target is missed.
+The parts are plain and grid, in CPU time, and threads and large, in wall time.
+The exit status is 1 if a target is missed.
 """
 
 import os
@@ -37,12 +38,12 @@ def load(name, count=None):
     return list(qgt_data.load(path, **({"limit": count} if count else {})))
 
 
-def seconds(function, *args, repeats=1):
+def seconds(function, *args, repeats=1, clock=time.process_time):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         function(*args)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -92,7 +93,7 @@ def threads():
     GraphNTK().fit_transform(graphs[:10])
     for count in (1, 2):
         os.environ["QGT_THREADS"] = str(count)
-        took.append(seconds(GraphNTK().fit_transform, graphs))
+        took.append(seconds(GraphNTK().fit_transform, graphs, clock=time.perf_counter))
     os.environ["QGT_THREADS"] = "1"
     yield verdict(f"NCI1, one thread: {took[0]:.2f} s", took[0] <= 10)
     ratio = took[0] / took[1]
@@ -106,7 +107,9 @@ def large():
     GraphNTK().fit_transform(graphs[:10])
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     for count in (1000, 10_000):
-        took = seconds(GraphNTK().fit_transform, graphs[:: 10_000 // count])
+        took = seconds(
+            GraphNTK().fit_transform, graphs[:: 10_000 // count], clock=time.perf_counter
+        )
         grown, result = (
             resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before,
             8 * count**2,

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import qgt_data
-from qgt_core import cache, hookimpl, listening
+from qgt_core import Graph, cache, hookimpl, listening
 from qgt_core.executors import using_executor
+from qgt_data.learning import PluginModel
 from qgt_graphqntk import GraphNTK, GraphQNTK, Search, evaluate, gram
 from support import qgt, qgt_error, qgt_json
 
@@ -150,3 +151,35 @@ def test_a_cluster_changes_nothing(shapes, small_tiles):
     expected = tiles_and_folds(shapes.subset(range(0, 36, 3)))
     with loopback_cluster(2) as (address, _), using_executor(dask.DaskExecutor(address, 300)):
         np.testing.assert_equal(tiles_and_folds(shapes.subset(range(0, 36, 3))), expected)
+
+
+def test_gram_never_replaces_its_input(tmp_path):
+    (path := tmp_path / "graphs.g6").write_text("A_\nBw\n")
+    assert "input" in qgt_error("qntk", "gram", path, "--out", path, "--overwrite")
+    assert path.read_text() == "A_\nBw\n"
+
+
+def test_the_models_take_options_and_a_backend(tmp_path):
+    paths = [Graph.from_edges(n, [(k, k + 1) for k in range(n - 1)]) for n in (1, 2, 3, 4)]
+    name, y = "graphqntk:blocks=1:bits=null:scales=degree", np.arange(4.0)
+    emulated, on_circuits = (
+        PluginModel.named(name, "regression", 0, backend=backend).fit(paths, y)
+        for backend in (None, "numpy")
+    )
+    assert on_circuits.parts[0][0].model.candidate.settings.quantum.backend == "numpy"
+    np.testing.assert_allclose(on_circuits.predict(paths), emulated.predict(paths), atol=1e-4)
+    qgt_json("train", "gntk:blocks=[1,2]", "tiny", "--out", tmp_path / "run")
+    found = qgt_json("predict", tmp_path / "run", "tiny")
+    assert np.mean(found["predictions"] == qgt_data.load("tiny").targets) > 0.8
+    assert "no option 'depth'" in qgt_error(
+        "train", "gntk:depth=2", "tiny", "--out", tmp_path / "b"
+    )
+
+
+def test_every_compiled_function_loads_where_numba_can_write_no_cache():
+    code = (
+        "import numba.core.caching as caching; caching.CacheImpl._locator_classes = [];"
+        "import qgt_graphqntk.quantum.on_backend, qgt_graphqntk.learning.plugins;"
+        "import qgt_data.learning.kernel_search.svm"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

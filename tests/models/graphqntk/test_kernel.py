@@ -185,9 +185,9 @@ def test_bad_options_are_named(graphs, option, message):
         GraphNTK(**option).fit(graphs)
 
 
-@pytest.mark.parametrize("given", [[], np.eye(3), Graph.from_edges(1, [])])
+@pytest.mark.parametrize("given", [[], np.eye(3), 7])
 def test_only_sequences_of_graphs_are_taken(given):
-    with pytest.raises(InputError, match="Expected"):
+    with pytest.raises(InputError, match=r"Expected|no graphs"):
         GraphNTK().fit(given)
 
 

@@ -6,7 +6,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
 import qgt_data
-from qgt_core import InputError, registry
+from qgt_core import Aggregator, InputError, registry
+from qgt_core.cache import using_cache
 from qgt_graphqntk import (
     GraphKernelClassifier,
     GraphKernelRegressor,
@@ -33,7 +34,7 @@ def test_equation_23():
     gram, y = points(200, 2, width=2)
     signs = gram[100:, :100] @ np.linalg.solve(gram[:100, :100], 2.0 * y[:100] - 1)
     search = Search(predictor="inverse", by_accuracy=True).of_targets(
-        y[:100], "classification", 100
+        y[:100], "classification", [None] * 100
     )
     np.testing.assert_array_equal(search.fit(gram[:100, :100]).predict(gram[100:, :100]), signs > 0)
 
@@ -135,3 +136,53 @@ def test_the_rows_of_compare(shapes, name):
     guesses = row(task="regression", seed=0).fit(train, sizes[::2]).predict(test)
     assert np.abs(guesses - sizes[1::2]).mean() < 1
     assert row.quantum == (name == "graphqntk")
+
+
+@pytest.mark.parametrize("scaling", ["normalized", "raw"])
+def test_a_test_graph_cannot_move_the_score_of_another(vector_graphs, scaling):
+    """It could if attributes, or the unit of a raw kernel, were standardised over all graphs."""
+    graphs, y = list(vector_graphs), np.arange(9.0)[:, None]
+    folds = ((np.arange(6), np.array([6])), (np.arange(1, 7), np.array([0])))
+    search, scores = replace(QUICK, scalings=(scaling,), strengths=(1,)), []
+    for last in (graphs[8], graphs[3].replace(features=graphs[3].features + 50)):
+        data = qgt_data.Dataset((*graphs[:8], last), y, "regression", ("y",), folds=folds)
+        scores.append(evaluate(data, search).scores)
+    np.testing.assert_allclose(*scores, rtol=1e-9)
+    model = KernelModel.train(graphs[:6], y[:6], "regression", search)
+    assert abs(model.predict(graphs[6:7]) - y[6]).item() == pytest.approx(scores[0][0, 0])
+
+
+def test_copies_of_a_graph_share_a_fold(noise):
+    twice = noise.subset(np.tile(np.arange(60), 3))
+    assert evaluate(twice, QUICK, folds=4).mean < 0.7
+
+
+def test_huge_targets_are_refused(shapes):
+    with pytest.raises(InputError, match="Rescale"):
+        GraphKernelRegressor(QUICK).fit(shapes, 1e200 * np.arange(36))
+
+
+class Scaled(Aggregator):
+    """Reads a global, so that only its matrices say what it does."""
+
+    gain = 0.0
+
+    def __init__(self, own=1.0):
+        self.own = own
+
+    def matrix(self, graph):
+        return self.own * np.eye(graph.n) + Scaled.gain * graph.adjacency()
+
+
+def test_an_aggregator_by_name_is_cached_by_its_matrices(noise, tmp_path, monkeypatch):
+    registry.register("aggregator", "scaled", Scaled)
+    search = replace(QUICK, aggregator="scaled:own=2")
+    data = qgt_data.as_dataset(noise.graphs[:40], np.sin(np.arange(40)))
+    try:
+        with using_cache(tmp_path):
+            before = evaluate(data, search, folds=2).mean
+            monkeypatch.setattr(Scaled, "gain", 1.0)
+            after = evaluate(data, search, folds=2).mean
+    finally:
+        registry.unregister("aggregator", "scaled")
+    assert before != after == evaluate(data, replace(QUICK, aggregator=Scaled(2)), folds=2).mean

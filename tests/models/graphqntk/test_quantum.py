@@ -95,4 +95,5 @@ def test_the_default_is_useful_and_the_papers_mask_is_not(data_dir):
     mutag = qgt_data.load(data_dir / "gin/MUTAG.zip")
     shared = {"blocks": (1,), "scales": ("uniform",), "quantum": Quantum(), "inner_folds": 3}
     assert evaluate(mutag, Search(**shared)).mean > 0.8
-    assert evaluate(mutag, Search(**shared, mask="random", conditioner="gershgorin")).mean < 0.72
+    masked = Search(**shared, mask="random", conditioner="gershgorin", by_accuracy=True)
+    assert evaluate(mutag, masked).mean < 0.72

@@ -11,7 +11,7 @@ from qgt_gtqc.distinguish import wl_classes
 from qgt_gtqc.reproduce import covers, gcn, lattices, patches, walks
 from qgt_gtqc.reproduce.ground_states import ground_states
 from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
-from support import qgt_json, random_graph
+from support import qgt_error, qgt_json, random_graph
 
 
 def theirs(graph):
@@ -126,3 +126,10 @@ def test_covers_are_fitted_by_gtqc_and_not_by_message_passing(tmp_path, monkeypa
     monkeypatch.setattr(covers, "MODELS", models)
     page = reproduce("covers", tmp_path)
     assert "| `gtqc` | 100.0 (" in page and "| `mpnn` | 33.3 (" in page
+
+
+@pytest.mark.parametrize("name", ["walks.md", "walks.png"])
+def test_a_users_file_in_the_folder_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert name in qgt_error("gtqc", "reproduce", "--only", "walks", "--out", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from qgt_core import Aggregator, Array, Backend, Graph, Kernel
+from qgt_data import Task, as_dataset
 from qgt_graphqntk.gram import Prepared, require_result
 from qgt_graphqntk.kernel.features import Encoder, graph_list
 from qgt_graphqntk.kernel.union import GraphUnion
@@ -132,13 +133,19 @@ class GraphQNTK(GraphNTK):
 
 
 class _Predictor(BaseEstimator):
-    task: ClassVar[str]
+    task: ClassVar[Task]
 
     def __init__(self, search: Search | None = None) -> None:
         self.search = search
 
-    def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        """Choose among the kernels of ``search`` by cross-validation, and train on all graphs."""
+    def fit(self, graphs: Sequence[Graph], y: ArrayLike | None = None) -> Self:
+        """Choose among the kernels of ``search`` by cross-validation, and train on all graphs.
+
+        Without ``y``, the targets are those that a qgt, PyG or DGL data set carries.
+        """
+        if y is None:
+            graphs = dataset = as_dataset(graphs, task=self.task)
+            y = dataset.require_targets()
         self.model_ = KernelModel.train(graphs, y, self.task, self.search)
         return self
 

@@ -19,10 +19,10 @@ from qgt_core.executors import (
     resumable_map,
     thread_map,
 )
-from qgt_core.runs.compiling import compiled
 from qgt_core.runs.resources import require_memory, thread_count
 from qgt_graphqntk.kernel.colours import cut_into_tiles
 from qgt_graphqntk.kernel.features import Encoder
+from qgt_graphqntk.kernel.native.loops import loop
 from qgt_graphqntk.kernel.recursion import Tile, compare, prepare
 from qgt_graphqntk.kernel.sums import PlainSum
 from qgt_graphqntk.kernel.union import GraphUnion
@@ -82,15 +82,15 @@ def _compare_bands(settings: Settings, bands: tuple[list[Tile], list[Tile] | Non
     return {"values": np.ascontiguousarray(np.block(blocks)), "clamped": np.array(clamped)}
 
 
-@compiled(nogil=True)
+@loop
 def _place(
     values: Array, block: Array, rows: Array, columns: Array, roots: Array, other_roots: Array
 ) -> None:
     for depth in range(len(values)):
-        for i, row in enumerate(rows):
-            for j, column in enumerate(columns):
-                factor = roots[depth, row] * other_roots[depth, column]
-                values[depth, row, column] = block[depth, i, j] * factor
+        for i in range(len(rows)):
+            for j in range(len(columns)):
+                factor = roots[depth, rows[i]] * other_roots[depth, columns[j]]
+                values[depth, rows[i], columns[j]] = block[depth, i, j] * factor
 
 
 def _bands(tiles: list[Array]) -> list[list[Array]]:
@@ -160,8 +160,8 @@ class Prepared:
         items = [(self.bands[i], columns.bands[j] if other or i != j else None) for i, j in pairs]
         keys: list[str | None] = [None] * len(pairs)
         if current_cache().folder is not None and self.settings.identity() is not None:
-            whole = content_key(self._identity(), other and other._identity())
-            keys = [f"{whole}-{i}-{j}" for i, j in pairs]
+            key = content_key(self._identity(), other and other._identity())
+            keys = [f"{key}-{i}-{j}" for i, j in pairs]
         work = partial(_compare_bands, self.settings)
         results = resumable_map(work, items, "qntk-tiles", keys, executor())
         values, clamped = np.empty(shape), False

@@ -142,6 +142,11 @@ def gram(
     default="nested",
     show_default=True,
 )
+@click.option(
+    "--split",
+    metavar="HOW",
+    help="random, scaffold or a column.  [default: the data's own folds, else random]",
+)
 @click.option("--folds", type=int, help="[default: the data's own, else 10]")
 @click.option("--repeats", type=int, default=1, help="Cut into shuffled folds this often.")
 @search_options
@@ -151,6 +156,7 @@ def gram(
 def evaluate(
     data: str,
     protocol: str,
+    split: str | None,
     folds: int | None,
     repeats: int,
     reading: dict[str, Any],
@@ -163,7 +169,9 @@ def evaluate(
 
     search = (Search.authors if protocol == "authors" else Search)(**given(fields))
     dataset = qgt_data.load(data, **reading)
-    found = evaluation.evaluate(dataset, search, protocol=protocol, folds=folds, repeats=repeats)
+    found = evaluation.evaluate(
+        dataset, search, protocol=protocol, folds=folds, repeats=repeats, split=split
+    )
     _warn_unconverged(found.unconverged)
     means = {name: np.nanmean(values) for name, values in found.metrics.items()}
     result = vars(found) | means | {"std": found.std, "optimistic": protocol == "authors"}

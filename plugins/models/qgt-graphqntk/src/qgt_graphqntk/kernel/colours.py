@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qgt_core import Array
-from qgt_core.runs.compiling import compiled
+from qgt_graphqntk.kernel.native.loops import loop
 from qgt_graphqntk.kernel.union import GraphUnion
 from qgt_graphqntk.settings import Settings
 
@@ -22,15 +22,16 @@ TILE_GRAPHS = 512
 _SORTING_COLOURS = 48
 
 
-@compiled(nogil=True)
-def _distinct_rows(starts: Array, columns: Array, bits: Array, earlier: Array) -> Array:
-    """For each sparse row, the first one that is equal to it and has the same earlier colour."""
-    count, size = len(earlier), 2
-    while size < 2 * count:
-        size *= 2
-    table = np.full(size, -1, np.int64)
-    firsts = np.empty(count, np.int64)
-    for row in range(count):
+@loop
+def _distinct_rows(
+    starts: Array, columns: Array, bits: Array, earlier: Array, table: Array, firsts: Array
+) -> None:
+    """Set ``firsts`` to the first sparse row that equals each one and has its earlier colour.
+
+    ``table`` is an empty hash table: a power of two of slots that hold -1.
+    """
+    size = len(table)
+    for row in range(len(earlier)):
         start, length = starts[row], starts[row + 1] - starts[row]
         code = earlier[row] * 0x2545F4914F6CDD1D
         for k in range(start, start + length):
@@ -49,7 +50,6 @@ def _distinct_rows(starts: Array, columns: Array, bits: Array, earlier: Array) -
         if table[slot] < 0:
             table[slot] = row
         firsts[row] = table[slot]
-    return firsts
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Colours:
     def of_rows(cls, rows: csr_array, earlier: Array) -> "Colours":
         """Nodes share a colour if they did before and their rows are equal."""
         starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-        first = _distinct_rows(starts, columns, rows.data.view(np.int64), earlier)
+        table, first = np.full(2 << len(earlier).bit_length(), -1), np.empty(len(earlier), np.int64)
+        _distinct_rows(starts, columns, rows.data.view(np.int64), earlier, table, first)
         is_first = first == np.arange(len(first))
         return cls((np.cumsum(is_first) - 1)[first], np.flatnonzero(is_first))
 
@@ -98,21 +99,24 @@ def input_colours(union: GraphUnion, settings: Settings) -> Colours:
     return Colours.of_rows(csr_array(one_hot), apart)
 
 
-@compiled()
-def _fill_tiles(order: Array, starts: Array, colours: Array, limit: int, most: int) -> Array:
-    """The tile of each graph in ``order``: the latest one, while its colours fit the limit."""
-    seen_in, tiles = np.full(len(colours), -1), np.empty(len(order), np.int64)
+@loop
+def _fill_tiles(
+    order: Array, starts: Array, colours: Array, limit: int, seen_in: Array, tiles: Array
+) -> None:
+    """Give each graph in ``order`` the latest tile, while that tile's colours fit the limit.
+
+    ``seen_in`` holds the last tile that each colour was counted in, and starts at -1.
+    """
     tile = filled = members = position = 0
     while position < len(order):
         for node in range(starts[order[position]], starts[order[position] + 1]):
             filled += seen_in[colours[node]] != tile
             seen_in[colours[node]] = tile
-        if members and (filled > limit or members == most):
+        if members and (filled > limit or members == TILE_GRAPHS):
             tile, filled, members = tile + 1, 0, 0
         else:
             tiles[position] = tile
             position, members = position + 1, members + 1
-    return tiles
 
 
 def _similar_together(counts: csr_array) -> Array:
@@ -135,5 +139,7 @@ def cut_into_tiles(union: GraphUnion, settings: Settings) -> list[Array]:
         limit = MERGED_TILE
         if len(colours) > limit:
             order = _similar_together(history[:2][-1].gather(union.pooling))
-    tiles = _fill_tiles(order, union.starts, colours.of_node, limit, TILE_GRAPHS)
+    tiles = np.zeros(len(order), np.int64)
+    if len(colours) > limit or len(order) > TILE_GRAPHS:
+        _fill_tiles(order, union.starts, colours.of_node, limit, np.full(len(colours), -1), tiles)
     return np.split(order, np.flatnonzero(np.diff(tiles)) + 1)

@@ -1,26 +1,23 @@
 """What the kernel sees of a node: a label or codes, compared for equality, or a vector."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from qgt_core import Array, Graph, InputError, QgtWarning
+from qgt_data import as_dataset
 from qgt_graphqntk.kernel.categories import category_codes, edge_ends, form_of
 from qgt_graphqntk.settings import FEATURES, check_choice
 
 
 def graph_list(graphs: Any) -> list[Graph]:
-    """The graphs of a list, array or data set, or an error that says what was given instead."""
-    given = list(graphs) if isinstance(graphs, Iterable) else None
-    if given is None or not all(isinstance(graph, Graph) for graph in given):
-        found = next((g for g in given or () if not isinstance(g, Graph)), graphs)
-        raise InputError(f"Expected a sequence of qgt_core.Graph, but got {type(found).__name__}.")
-    if not given:
-        raise InputError("Expected at least one graph, but got none.")
-    return given
+    """The graphs of a data set or a list, from qgt, NetworkX, PyG, DGL, RDKit or SMILES."""
+    if isinstance(graphs, list) and graphs and all(type(graph) is Graph for graph in graphs):
+        return graphs
+    return list(as_dataset(graphs).graphs)
 
 
 def _stacked(graphs: Sequence[Graph], attribute: str) -> Array:

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qgt_core import Array
-from qgt_core.runs.compiling import compiled
-from qgt_graphqntk.kernel.native.loops import sandwich
+from qgt_graphqntk.kernel.native.loops import loop, sandwich
 from qgt_graphqntk.kernel.native.strips import PaddedCsr, Workspace
 from qgt_graphqntk.kernel.union import GraphUnion
 
@@ -30,7 +29,7 @@ def with_values(matrix: csr_array, values: Array) -> csr_array:
     return result
 
 
-@compiled(nogil=True)
+@loop
 def _absorb(starts: Array, values: Array, terms: Array, tops: Array) -> None:
     for row in range(len(tops)):
         span, top, size = range(starts[row], starts[row + 1]), -np.inf, 0.0

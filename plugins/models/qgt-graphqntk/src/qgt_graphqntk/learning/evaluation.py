@@ -63,14 +63,18 @@ class Evaluation:
 
 
 def _run_fold(
-    whole: KernelSearch, matrix: Matrix, protocols: Sequence[str], sample: int | None, fold: Fold
+    whole: KernelSearch,
+    matrix: Matrix,
+    protocols: Sequence[str],
+    sample: int | None,
+    fold: tuple[Fold, KernelSearch],
 ) -> Arrays:
     """For each protocol: the merit of each choice of C that it has, and the test predictions.
 
     Arrays have a first axis of length 1, or a row for each test graph.
     """
-    (train, test), results = fold, dict[str, Any]()
-    own, like_the_paper = whole.subset(train), "authors" in protocols
+    (train, test), own = fold
+    results, like_the_paper = dict[str, Any](), "authors" in protocols
     log_unit = matrix.log_unit(np.arange(len(whole.codes)) if like_the_paper else train)
     gram = matrix.part(train, train, log_unit)
     rows = own.matrix_filter.rows(matrix.part(test, train, log_unit), gram.diagonal())
@@ -117,18 +121,16 @@ def _scored(
     return main, table, {name: np.array([fold[name] for fold in folds], float) for name in known}
 
 
-def _cuts(dataset: Dataset, whole: KernelSearch, folds: int | None, repeats: int) -> list[Fold]:
+def _cuts(
+    dataset: Dataset, split: str | None, folds: int | None, repeats: int, seed: int
+) -> list[Fold]:
     check_whole("repeats", repeats, 1, 1000)
-    cuts = list(dataset.folds)
-    if folds is not None or repeats > 1 or not cuts:
-        count = min(10, len(dataset)) if folds is None else folds
-        cuts = [
-            cut
-            for k in range(repeats)
-            for cut in qgt_data.k_folds(
-                len(dataset), count, seed=whole.seed + k, labels=whole.strata
-            )
-        ]
+    if split is None and (folds is not None or repeats > 1):
+        split = "random"
+    count = min(10, len(dataset)) if folds is None else folds
+    cuts = list(dataset.folds) if split is None else []
+    for k in range(0 if cuts else repeats):
+        cuts += qgt_data.choose_folds(dataset, split, folds=count, seed=seed + k)
     if min(len(train) for train, _ in cuts) < 2:
         raise InputError(f"{len(dataset)} graphs are too few: each fold must train on two or more.")
     return cuts
@@ -140,6 +142,7 @@ def evaluate_protocols(
     protocols: Sequence[str],
     folds: int | None = None,
     repeats: int = 1,
+    split: str | None = None,
 ) -> list[Evaluation]:
     """:func:`evaluate` under several protocols, which share their kernels and fits.
 
@@ -149,12 +152,13 @@ def evaluate_protocols(
         check_choice("protocol", protocol, PROTOCOLS)
     if like_the_paper := "authors" in protocols:
         search = replace(search, by_accuracy=True)
-    whole = search.of_targets(dataset.require_targets(), str(dataset.task), len(dataset))
-    cuts = _cuts(dataset, whole, folds, repeats)
+    whole = search.of_targets(dataset.require_targets(), str(dataset.task), dataset.graphs)
+    cuts = _cuts(dataset, split, folds, repeats, search.seed)
+    inner = [whole.subset(train) for train, _ in cuts]
 
     def work(matrix: Matrix, numbers: list[int]) -> Arrays:
         run = partial(_run_fold, whole, matrix, protocols, search.sample)
-        parts = list(executor().map(run, [cuts[k] for k in numbers]))
+        parts = list(executor().map(run, [(cuts[k], inner[k]) for k in numbers]))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     trainings = [np.arange(len(dataset)) if like_the_paper else train for train, _ in cuts]
@@ -185,19 +189,22 @@ def evaluate_protocols(
 
 
 def evaluate(
-    dataset: Dataset,
+    dataset: Any,
     search: Search | None = None,
     *,
     protocol: str = "nested",
     folds: int | None = None,
     repeats: int = 1,
+    split: str | None = None,
 ) -> Evaluation:
     """Cross-validate a search.
 
     "nested" takes the kernel, C and all statistics from each fold's training graphs. "authors"
-    reports the candidate with the best mean test score, which is optimistic. With ``folds=None``
-    and one repeat, the data set's own folds are used if it has any; otherwise ten shuffled,
-    stratified ones.
+    reports the candidate with the best mean test score, which is optimistic. ``split`` is as in
+    :func:`qgt_data.choose_folds`. By default the data set's own folds are used if it has any;
+    otherwise ten random ones, in which copies of a graph stay together.
     """
     search = search or (Search.authors() if protocol == "authors" else Search())
-    return evaluate_protocols(dataset, search, [protocol], folds, repeats)[0]
+    return evaluate_protocols(
+        qgt_data.as_dataset(dataset), search, [protocol], folds, repeats, split
+    )[0]

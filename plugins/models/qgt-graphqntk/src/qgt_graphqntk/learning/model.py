@@ -86,7 +86,7 @@ class KernelModel:
             intervals: For regression, calibrate intervals on the errors of the inner folds.
         """
         graphs, search = graph_list(graphs), search or Search()
-        targets, every = search.of_targets(y, task, len(graphs)), np.arange(len(graphs))
+        targets, every = search.of_targets(y, task, graphs), np.arange(len(graphs))
         require_result(len(graphs), len(graphs), MATRICES_PER_FIT)
         some = targets.sample(sample or search.sample)
         candidate, choice = _choose([graphs[k] for k in some], targets.subset(some), search)

@@ -92,6 +92,9 @@ def reproduce(
     with Progress("cells", len(sources) * len(rows)) as progress:
         for name, source in sources.items():
             dataset, column = qgt_data.load(source), COLUMNS[name]
+            if not dataset.folds:  # The paper gives none for Table 2.
+                folds = qgt_data.k_folds(len(dataset), 10, seed=seed, labels=dataset.targets)
+                dataset = replace(dataset, folds=tuple(folds))
             for row in rows:
                 about = {"column": name, "row": row, "paper": column.published[ROWS.index(row)]}
                 cells.append(about | _cell(dataset, _search(column, row, not full_grid, seed)))

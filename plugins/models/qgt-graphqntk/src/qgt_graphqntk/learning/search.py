@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qgt_core import Aggregator, Graph, InputError
+from qgt_data import copies
 from qgt_data.learning.kernel_search import KernelSearch, log_grid
 from qgt_graphqntk.kernel.features import available_features
 from qgt_graphqntk.learning.masks import Masking
@@ -75,13 +76,14 @@ class Search:
     def masking(self) -> Masking:
         return Masking(self.mask, self.conditioner, self.seed)
 
-    def of_targets(self, y: ArrayLike, task: str, count: int) -> KernelSearch:
-        """The search for C, on the targets of ``count`` graphs."""
-        if np.shape(y)[:1] != (count,):
+    def of_targets(self, y: ArrayLike, task: str, graphs: Sequence[Graph]) -> KernelSearch:
+        """The search for C, on the targets of some graphs."""
+        if np.shape(y)[:1] != (count := len(graphs),):
             raise InputError(f"{count} graph(s) need a target each, not shape {np.shape(y)}.")
         names = ("predictor", "strengths", "by_accuracy", "inner_folds", "seed")
         fields = {name: getattr(self, name) for name in names}
-        return KernelSearch.of(y, task, matrix_filter=self.masking, **fields)
+        groups = None if self.by_accuracy else copies(graphs)
+        return KernelSearch.of(y, task, matrix_filter=self.masking, groups=groups, **fields)
 
     def passes(self, graphs: Sequence[Graph]) -> list[tuple[str, Settings]]:
         """The features and settings of each pass of the recursion. One pass serves all depths."""

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from qgt_core import Array, Backend, Graph, Progress, QgtWarning, StateEvolver, choose_backend
-from qgt_core.cache import content_key, current_cache, source_hash
+from qgt_core import Array, Backend, Graph, Progress, QgtWarning, StateEvolver
+from qgt_core.cache import content_key, current_cache, pinned_source, source_hash
 from qgt_core.executors import resumable_map
-from qgt_gtqc.distinguish.invariants import WALKS, invariants, rescaled
+from qgt_gtqc.distinguish.invariants import WALKS, invariants, rescaled, walk_backend
 
 MAX_AMPLITUDES = 4_000_000
 _PIECE_GRAPHS = 256
@@ -82,6 +82,15 @@ def separate(values: Array, errors: Array) -> Iterator[Array]:
             yield np.sort(rows)
 
 
+def _shared_key(backend: StateEvolver) -> str | None:
+    """The code and options behind the invariants, or None if they must not be cached."""
+    code = [source_hash(invariants), pinned_source(type(backend))]
+    options = vars(backend) | {"capabilities": None}
+    plain = all(isinstance(value, str | int | float | None) for value in options.values())
+    stored = current_cache().folder is not None and plain and None not in code
+    return content_key(code, options) if stored else None
+
+
 def _measure(
     groups: Sequence[Group], number: int, backend: StateEvolver
 ) -> Iterator[tuple[Array, Array]]:
@@ -91,9 +100,8 @@ def _measure(
         size = min(_PIECE_GRAPHS, 1 + _PIECE_AMPLITUDES // walk.amplitudes(group[0]))
         pieces.append([(group[k : k + size], number) for k in range(0, len(group), size)])
     jobs = list(itertools.chain.from_iterable(pieces))
-    code = [source_hash(invariants), source_hash(type(backend)), source_hash(Graph)]
-    stored = current_cache().folder is not None and None not in code
-    keys = [content_key(code, job) if stored else None for job in jobs]
+    shared = _shared_key(backend)
+    keys = [shared and content_key(shared, job) for job in jobs]
     found = resumable_map(partial(invariants, backend=backend), jobs, "invariants", keys)
     with Progress(walk.name, sum(map(len, groups))) as progress:
         for own in pieces:
@@ -132,7 +140,7 @@ def _refine(
 
 
 def walk_classes(
-    graphs: Iterable[Graph], *, max_amplitudes: int = MAX_AMPLITUDES, backend: Backend = "fast"
+    graphs: Iterable[Graph], *, max_amplitudes: int = MAX_AMPLITUDES, backend: Backend = None
 ) -> Verdict:
     """Group graphs that no walk tells apart. Graphs in different classes are not isomorphic.
 
@@ -142,9 +150,9 @@ def walk_classes(
     Args:
         max_amplitudes: A walk is skipped, with a warning, on graphs where it has more than this
             many amplitudes over all its starts.
-        backend: One that reports an ``error_bound`` for walks, as the fast backend does.
+        backend: One that reports an ``error_bound`` for walks. None takes the best local one.
     """
-    chosen = choose_backend(backend)
+    chosen = walk_backend(backend)
     scaled = [rescaled(graph) for graph in graphs]
     sizes: dict[tuple[int, int, int], Group] = defaultdict(list)
     first = {pair: pair[1] for pair in reversed(scaled)}  # Equal graphs become one object.

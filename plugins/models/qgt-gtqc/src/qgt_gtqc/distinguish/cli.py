@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 import qgt_data
-from qgt_core import Graph
-from qgt_core.cli.options import compute_options, json_option, report, table
+from qgt_core import Backend, Graph
+from qgt_core.cli.options import backend_options, compute_options, json_option, report, table
 from qgt_data import data_options
 from qgt_gtqc.distinguish import Stage, walk_classes, wl_classes
 from qgt_gtqc.distinguish.classes import MAX_AMPLITUDES
@@ -48,17 +48,21 @@ def _alike(graphs: Sequence[Graph], class_of: Sequence[int]) -> str:
     show_default=True,
     help="Skip a walk on graphs where it has more, over all its starts.",
 )
+@backend_options
 @data_options
 @compute_options
 @json_option
-def distinguish(data: str, max_amplitudes: int, reading: dict[str, Any], as_json: bool) -> None:
+def distinguish(
+    data: str, max_amplitudes: int, backend: Backend, reading: dict[str, Any], as_json: bool
+) -> None:
     """Find which graphs quantum walks tell apart, beside 1-WL.
 
     DATA is a file, folder or archive, a TUDataset name, or demo, tiny or covers. Graphs in
     different classes are not isomorphic. Both tests see edges and weights, and no labels.
     """
     graphs = qgt_data.load(data, **reading).graphs
-    verdict, wl = walk_classes(graphs, max_amplitudes=max_amplitudes), wl_classes(graphs)
+    verdict = walk_classes(graphs, max_amplitudes=max_amplitudes, backend=backend)
+    wl = wl_classes(graphs)
     result: dict[str, Any] = {"graphs": len(graphs), "pairs": _pairs_apart(range(len(graphs)))}
     rows: list[Sequence[Any]] = [("test", "classes", "pairs told apart")]
     for name, prefix, class_of in (("quantum walks", "", verdict.class_of), ("1-WL", "wl_", wl)):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qgt_core import Array, Backend, CapabilityError, Graph, execute
+from qgt_core import Array, Backend, CapabilityError, Graph, StateEvolver, choose_backend, execute
 from qgt_core.cache import Arrays
 from qgt_core.walks import Occupations, placements, walk_programs
 
@@ -74,7 +74,16 @@ def sorted_norms(probabilities: Array) -> Array:
     return np.sqrt(np.concatenate([np.sort(squares.sum(axis=1)), np.sort(squares.mean(axis=0))]))
 
 
-def invariant(graph: Graph, walk: Walk, backend: Backend = "fast") -> tuple[Array, float]:
+def walk_backend(backend: Backend) -> StateEvolver:
+    """The given backend, or the best exact local one that runs walks."""
+    probe = walk_programs(Graph.from_edges(3, [(0, 1)]), placements(3, 2), 1.0)
+    chosen = choose_backend(backend, probe, [Occupations(2)] * len(probe))
+    if chosen.capabilities.noisy:
+        raise CapabilityError(f"The noise of {chosen.name!r} could separate isomorphic graphs.")
+    return chosen
+
+
+def invariant(graph: Graph, walk: Walk, backend: Backend = None) -> tuple[Array, float]:
     """The :func:`sorted_norms` of the walk's probabilities, and a bound on the error of each.
 
     The backend bounds the distance of each row from the exact one. By the triangle inequality
@@ -86,7 +95,7 @@ def invariant(graph: Graph, walk: Walk, backend: Backend = "fast") -> tuple[Arra
     if "error_bound" not in results[0].details:
         raise CapabilityError(
             f"Backend {results[0].backend!r} does not bound its error, so its values could "
-            'separate isomorphic graphs. Use the fast backend: pip install ".[fast]".'
+            'separate isomorphic graphs. Use one that does: pip install ".[fast]".'
         )
     table = np.array([result.values for result in results])
     solver = max(result.details["error_bound"] for result in results)

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from qgt_core.cli.options import compute_options, json_option, report
-from qgt_core.runs.files import atomic_file, to_json
+from qgt_core.cli.options import claim_output, compute_options, json_option, report
+from qgt_core.runs.files import to_json
+from qgt_core.runs.outputs import writing_output
 from qgt_gtqc.reproduce import benchmark, theory
 from qgt_gtqc.reproduce.report import draw, markdown_table
 
@@ -50,7 +51,10 @@ def reproduce(
     """Rebuild the paper's tables and figures, with controls."""
     chosen = only or (*theory.STUDIES, *benchmark.STUDIES)
     sources = {name: benchmark.locate(name, data) for name in chosen if name in benchmark.STUDIES}
-    out.mkdir(parents=True, exist_ok=True)
+    stems = dict.fromkeys("benchmark" if name in sources else name for name in chosen)
+    written = [f"{stem}.{suffix}" for stem in stems for suffix in ("md", "png")]
+    for name in written + ["benchmark.json"] * bool(sources):
+        claim_output(out / name, overwrite=True)  # Only what qgt wrote is ever replaced.
     pages = {name: theory.STUDIES[name](out, seeds) for name in chosen if name not in sources}
     rows: list[dict[str, Any]] = []
     for name, source in sources.items():
@@ -60,6 +64,6 @@ def reproduce(
         pages["benchmark"], files["benchmark.json"] = markdown_table(rows), to_json(rows, 1)
         draw(rows, out / "benchmark.png")
     for name, text in (files | {f"{name}.md": page for name, page in pages.items()}).items():
-        with atomic_file(out / name) as file:
+        with writing_output(out / name, overwrite=True) as file:
             file.write(f"{text}\n".encode())
     report(as_json, {"rows": rows, "pages": pages}, "\n\n".join(pages.values()))

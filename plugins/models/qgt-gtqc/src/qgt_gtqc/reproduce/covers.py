@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import qgt_data
 from qgt_core import Progress
 from qgt_gtqc.presets import PYG_PRESETS
-from qgt_gtqc.reproduce.runs import Record, accuracy_cell, fits, markdown
+from qgt_gtqc.reproduce.runs import Record, accuracy_cell, fits, markdown, save_figure
 from qgt_gtqc.settings import Settings
 
 MODELS = {
@@ -34,7 +34,7 @@ def _draw(runs: dict[str, list[Record]], path: Path) -> None:
         panel.fill_between(epochs, losses.min(axis=0), losses.max(axis=0), alpha=0.2)
     panel.set(xlabel="epoch", ylabel="training loss", xscale="log", ylim=(0.2, 1.5))
     panel.legend(loc="lower left")
-    figure.savefig(path, dpi=100)
+    save_figure(figure, path)
 
 
 def study(out: Path, seeds: int) -> str:

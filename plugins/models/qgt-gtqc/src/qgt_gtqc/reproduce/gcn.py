@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from qgt_core import Array, Graph
-from qgt_core.cache import content_key
+from qgt_core.cache import content_key, source_hash
 from qgt_core.runs.folders import MANIFEST, read_run, writing_run
 
 Layer = tuple[Tensor, Tensor]
@@ -77,7 +77,8 @@ def accuracies(graph: Graph, labels: Array, gcn: Gcn, seeds: int) -> list[float]
 
 def stored_accuracies(graph: Graph, labels: Array, gcn: Gcn, seeds: int, runs: Path) -> list[float]:
     """:func:`accuracies`, kept under ``runs`` in a folder that is named after the job."""
-    folder = runs / f"gcn-{content_key(graph, labels, asdict(gcn), seeds)[:12]}"
+    key = content_key(graph, labels, asdict(gcn), seeds, source_hash(Gcn))
+    folder = runs / f"gcn-{key[:12]}"
     if not (folder / MANIFEST).exists():
         start = time.process_time()
         found = accuracies(graph, labels, gcn, seeds)

@@ -15,7 +15,7 @@ from qgt_core import Array, Graph
 from qgt_core.runs.resources import require_memory
 from qgt_gtqc.distinguish import walk_classes, wl_classes
 from qgt_gtqc.reproduce.drawing import SPIN_COLOURS, draw_graph
-from qgt_gtqc.reproduce.runs import markdown
+from qgt_gtqc.reproduce.runs import markdown, save_figure
 from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 
 _POINTS = (
@@ -85,7 +85,7 @@ def _draw(path: Path) -> None:
     ):
         title = f"{graph.name}\nenergy {energy:g}, {bits.sum()} excited"
         draw_graph(panel, graph, points, [SPIN_COLOURS[bit] for bit in bits], title, 130)
-    figure.savefig(path, dpi=100)
+    save_figure(figure, path)
 
 
 def study(out: Path, seeds: int) -> str:

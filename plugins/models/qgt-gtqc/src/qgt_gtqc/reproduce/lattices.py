@@ -6,12 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qgt_core import Array, Progress
-from qgt_data import Dataset
-from qgt_gtqc.distinguish.colours import refine
+from qgt_data import Dataset, refine_colours
 from qgt_gtqc.reproduce.drawing import SPIN_COLOURS, draw_graph
 from qgt_gtqc.reproduce.gcn import Gcn, stored_accuracies
 from qgt_gtqc.reproduce.patches import LATTICES, Patch
-from qgt_gtqc.reproduce.runs import accuracy_cell, fits, markdown, percent
+from qgt_gtqc.reproduce.runs import accuracy_cell, fits, markdown, percent, save_figure
 from qgt_gtqc.settings import Settings
 
 MODELS = {"gtqc": Settings(), "gtqc-classical": Settings(preset="classical")}
@@ -31,7 +30,7 @@ def gcn_colours(patch: Patch, layers: int) -> Array:
 
     Its normalisation reads degrees, which is worth one more round of 1-WL.
     """
-    return refine([patch.graph], layers + 1)
+    return refine_colours([patch.graph], layers + 1)
 
 
 def ceiling(colours: Array, labels: Array) -> float:
@@ -55,7 +54,7 @@ def _draw(patches: dict[str, Patch], scores: dict[str, Scores], path: Path) -> N
         bottom.set(xlabel="Laplacian eigenmaps", ylim=(45, 103))
     panels[2, 0].set_ylabel("GCN training accuracy, %")
     panels[2, 0].legend(loc="lower right")
-    figure.savefig(path, dpi=90)
+    save_figure(figure, path, dpi=90)
 
 
 def study(out: Path, seeds: int) -> str:

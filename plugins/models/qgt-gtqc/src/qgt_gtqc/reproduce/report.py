@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qgt_gtqc.reproduce.benchmark import STUDIES
-from qgt_gtqc.reproduce.runs import markdown
+from qgt_gtqc.reproduce.runs import markdown, save_figure
 
 Row = dict[str, Any]
 
@@ -51,4 +51,4 @@ def draw(rows: Sequence[Row], path: Path) -> None:
         panel.grid(axis="y", color="0.9")
     panels[0].set_yticks(range(len(models) + 1), ["paper's best GTQC", *models])
     panels[0].invert_yaxis()
-    figure.savefig(path, dpi=100)
+    save_figure(figure, path)

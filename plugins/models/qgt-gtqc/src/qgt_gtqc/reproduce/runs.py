@@ -1,4 +1,4 @@
-"""What the studies share: runs that are kept in a folder, and Markdown tables."""
+"""What the studies share: runs that are kept in a folder, figures and Markdown tables."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -9,6 +9,7 @@ import numpy as np
 
 from qgt_core import InputError
 from qgt_core.runs.folders import MANIFEST, read_run
+from qgt_core.runs.outputs import writing_output
 from qgt_data import Dataset
 from qgt_gtqc.settings import Settings
 
@@ -34,6 +35,12 @@ def fits(data: Dataset, settings: Settings, stem: Path, seeds: int) -> list[Reco
         stored_run(data, settings.replace(seed=seed), Path(f"{stem}-{seed}"), validation=0, test=0)
         for seed in range(seeds)
     ]
+
+
+def save_figure(figure: Any, path: Path, dpi: int = 100) -> None:
+    """Write a PNG file. It replaces an earlier one only if qgt wrote that."""
+    with writing_output(path, overwrite=True) as file:
+        figure.savefig(file, format="png", dpi=dpi)
 
 
 def percent(shares: Sequence[float]) -> str:

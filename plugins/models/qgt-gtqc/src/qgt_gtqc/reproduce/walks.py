@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from qgt_core import Array, Graph, execute
 from qgt_core.walks import Occupations, placement_ranks, placements, walk_programs
 from qgt_gtqc.distinguish.invariants import sorted_norms
-from qgt_gtqc.reproduce.runs import markdown
+from qgt_gtqc.reproduce.runs import markdown, save_figure
 from qgt_gtqc.reproduce.twins import SIX_NODES, STRONGLY_REGULAR
 
 PARTICLES = (1, 2, 3)
@@ -29,7 +29,7 @@ def placement_graph(graph: Graph, particles: int) -> Graph:
 def quantum_walk(graph: Graph, particles: int, times: Array) -> Array:
     """(times, starts, placements) probabilities under XY, from every placement."""
     programs = walk_programs(graph, placements(graph.n, particles), times)
-    results = execute(programs, Occupations(particles), backend="fast")
+    results = execute(programs, Occupations(particles))
     return np.stack([result.values for result in results], axis=1)
 
 
@@ -79,6 +79,6 @@ def study(out: Path, seeds: int) -> str:
         panel.set_xlabel("time")
     panels[0].set_ylabel("difference between the two graphs")
     panels[0].legend(fontsize=8, loc="lower right")
-    figure.savefig(out / "walks.png", dpi=100)
+    save_figure(figure, out / "walks.png")
     header = ("Pair", "k", "Placements", "XY against the walk on G_k")
     return markdown((*header, "Largest difference, XY", "Control: classical walkers"), rows)

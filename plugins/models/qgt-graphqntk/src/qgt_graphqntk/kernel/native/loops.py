@@ -40,8 +40,8 @@ the outgoing one, and a correlation to that scale. An entry uses its row's times
 KEEP, TAKE = range(2)
 """A node's factors in a blend: for the target, and for the source."""
 
-# These loops make no arrays, so numba need count no references.
-_compiled = compiled(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+loop = compiled(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+"""Compiles a function that makes no arrays. Without reference counts that takes half as long."""
 
 
 @njit(inline="always")
@@ -53,7 +53,7 @@ def _combination(starts: Array, columns: Array, values: Array, row: int, x: Arra
     return total
 
 
-@_compiled
+@loop
 def _sandwich(
     left_starts: Array,
     left_columns: Array,
@@ -108,7 +108,7 @@ def _relu(correlation: Any) -> tuple[Any, Any]:
     return copysign(size, correlation) * derivative + sine * (1 / np.pi), derivative
 
 
-@_compiled
+@loop
 def relu_layers(
     covariance: Array, source: Array, tangent: Array, rows: Array, columns: Array, layers: int
 ) -> None:
@@ -137,7 +137,7 @@ def relu_layers(
                     store(tangent, at, t * derivative + s * gain)
 
 
-@_compiled
+@loop
 def doubled_layers(source: Array, out: Array, rows: Array, columns: Array, layers: int) -> None:
     """The layers of the released program's third matrix, which double each correlation first."""
     count, height, _ = source.shape
@@ -153,7 +153,7 @@ def doubled_layers(source: Array, out: Array, rows: Array, columns: Array, layer
                     store(out, at, _relu(y * (2 * _SNAP))[0])
 
 
-@_compiled
+@loop
 def blend(target: Array, source: Array, rows: Array, columns: Array) -> None:
     """A weighted sum into ``target``. ``rows`` and ``columns`` hold KEEP and TAKE."""
     count, height, _ = target.shape

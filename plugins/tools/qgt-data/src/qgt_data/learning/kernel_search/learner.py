@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from qgt_core import Array, Graph, Kernel, PluginError
 from qgt_core.runs.resources import require_memory
+from qgt_data.graphs.colours import copies
 from qgt_data.learning.kernel_search.search import MATRICES_PER_FIT, KernelSearch, first_best
 
 _VALUES_AT_ONCE = 2**24
@@ -53,7 +54,9 @@ class KernelLearner:
         self.task, self.seed, self.sample, self.options = task, seed, sample, options
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
-        search = KernelSearch.of(y, self.task, seed=self.seed, **self.options)
+        search = KernelSearch.of(
+            y, self.task, seed=self.seed, groups=copies(graphs), **self.options
+        )
         self._count = count = len(graphs)
         need = 8 * MATRICES_PER_FIT * count**2
         require_memory(need, f"The kernel of {count:,} graphs", "Use --limit.")

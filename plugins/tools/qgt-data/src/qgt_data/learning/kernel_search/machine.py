@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -79,6 +80,7 @@ class Outputs:
             return self.labels[codes]
         return codes.reshape(len(codes), *self.shape)
 
+    @cached_property
     def _sides(self) -> tuple[Array, Array]:
         """For each pair of classes, one-hot rows of the first and of the second."""
         first, second = np.eye(len(self.labels))[np.array(np.triu_indices(len(self.labels), 1))]
@@ -96,7 +98,7 @@ class Outputs:
             f"An SVM for {count:,} classes",
             "If the target is a quantity, set the task to regression.",
         )
-        first, second = self._sides()
+        first, second = self._sides
         signs = (first - second).T[codes]
         return np.where(signs == 0, np.nan, signs)
 
@@ -105,7 +107,7 @@ class Outputs:
         if not self.one_class_column:
             return (scores > 0).astype(float) if self.classifies else scores
         if self.predictor == "svm":
-            first, second = self._sides()
+            first, second = self._sides
             scores = (scores > 0) @ first + (scores <= 0) @ second
         return scores.argmax(axis=-1)
 
@@ -116,7 +118,7 @@ class Outputs:
         log_odds = np.clip(log_odds, -300, 300)
         if self.predictor == "svm":
             # The odds of i against j are p_i / p_j, so 1 / p_i = 1 + sum_j p_j / p_i.
-            first, second = self._sides()
+            first, second = self._sides
             chances = 1 / (1 + np.exp(-log_odds) @ first + np.exp(log_odds) @ second)
         else:
             chances = sigmoid(log_odds)

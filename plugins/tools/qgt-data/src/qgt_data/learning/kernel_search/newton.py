@@ -112,7 +112,7 @@ def newton_steps(matrix: Array, factor: Array, state: Array, n: int) -> None:
         _subtract(move, _dot(move, free) / left, free)
         for a in range(n):
             push[a] = _dot(move, matrix[a * n :])
-        gain, curvature, stop = _dot(move, slopes), _dot(move, push), -1
+        gain, curvature, stop = _dot(move, slopes), _dot(move, push), n
         if not gain > 0:
             return
         step = gain / curvature if curvature > 0 else np.inf
@@ -122,7 +122,7 @@ def newton_steps(matrix: Array, factor: Array, state: Array, n: int) -> None:
                 step, stop = room / move[a], a
         for a in range(n):
             weights[a] = min(max(weights[a] + step * move[a], low[a]), high[a])
-        if stop < 0:
+        if stop == n:
             return
         weights[stop], free[stop] = high[stop] if move[stop] > 0 else low[stop], 0.0
         _subtract(slopes, step, push)

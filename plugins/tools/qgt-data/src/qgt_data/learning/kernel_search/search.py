@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -73,6 +73,7 @@ class KernelSearch:
     inner_folds: int = 5
     seed: int = 0
     matrix_filter: MatrixFilter = field(default_factory=MatrixFilter)
+    groups: Array | None = None
 
     @classmethod
     def of(
@@ -93,6 +94,7 @@ class KernelSearch:
                 probabilities, and accuracy as the merit. By default classes are balanced, and the
                 merit is the log loss saved over always giving their frequencies, which a rare
                 class cannot fool. Regression always minimises the mean absolute error.
+            groups: A number for each graph. Equal ones share a fold, as copies of a graph must.
         """
         outputs, codes = Outputs.of(y, task, predictor)
         default = log_grid(13) if outputs.predictor == "svm" else log_grid(11, 1e8)
@@ -101,7 +103,8 @@ class KernelSearch:
 
     def subset(self, members: Array) -> Self:
         """The same search on some of the graphs."""
-        return replace(self, codes=self.codes[members])
+        groups = None if self.groups is None else self.groups[members]
+        return replace(self, codes=self.codes[members], groups=groups)
 
     def sample(self, most: int | None) -> Array:
         """The sorted numbers of at most ``most`` graphs, with rare classes kept in proportion."""
@@ -114,7 +117,7 @@ class KernelSearch:
     def identity(self) -> list[Any]:
         """All that a choice depends on, besides the Gram matrix and the code."""
         settings = self.by_accuracy, self.inner_folds, self.seed, self.matrix_filter
-        return [self.codes, self.strengths, repr((self.outputs, settings))]
+        return [self.codes, self.groups, self.strengths, repr((self.outputs, settings))]
 
     @property
     def strata(self) -> Array | None:
@@ -138,9 +141,13 @@ class KernelSearch:
         rows = self.matrix_filter.rows(submatrix(gram, test, train), gram.diagonal()[train])
         return found.scores(rows)
 
+    @cached_property
     def _folds(self) -> list[tuple[Array, Array]]:
-        count = len(self.codes)
-        return k_folds(count, min(self.inner_folds, count), seed=self.seed, labels=self.strata)
+        count, groups = len(self.codes), self.groups
+        if groups is None or (parts := len(np.unique(groups))) < self.inner_folds:
+            groups, parts = None, count  # So few distinct graphs leave nothing new to hold out.
+        folds = min(self.inner_folds, parts)
+        return k_folds(count, folds, seed=self.seed, labels=self.strata, groups=groups)
 
     def merits(self, scores: Array, codes: Array) -> Array:
         """For (C, graphs, outputs) scores: accuracies, or minus mean errors in deviations."""
@@ -190,11 +197,11 @@ class KernelSearch:
 
     def choose(self, gram: Array, each: Mapper = map) -> Choice:
         """Cross-validate every C. ``each`` maps over the folds, as ``thread_map`` does."""
-        return self._best(gram, self._folds(), np.inf, each)
+        return self._best(gram, self._folds, np.inf, each)
 
     def recalibrated(self, gram: Array, choice: Choice, each: Mapper = map) -> Choice:
         """A choice that was made on a sample, with its sigmoids or errors taken from all graphs."""
-        folds = self._folds()
+        folds = self._folds
         folds = folds[: -(-_ENOUGH_HELD_OUT // len(folds[0][1]))]
         return self._best(gram, folds, choice.strength, each)._replace(merit=choice.merit)
 

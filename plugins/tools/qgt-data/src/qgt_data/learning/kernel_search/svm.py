@@ -3,7 +3,7 @@
 It solves libsvm's problem, to libsvm's tolerance, by the same pairwise steps (Fan, Chen and Lin,
 2005). Each C starts from the solution for the one before, and the steps run on a compact copy
 of the few graphs near the margin. Where they crawl, Newton steps take over. On a grid of C
-that is 4 to 80 times faster than scikit-learn (tests/benchmarks/graphqntk_svm.py).
+that is many times faster than scikit-learn (tests/benchmarks/graphqntk_plumbing.py).
 
 With signs y and signed weights w, the problem is to maximise
 y.w - w.K.w / 2, where w sums to 0 and y w lies in [0, C]. ``slopes`` is its gradient, y - K w.
