@@ -69,6 +69,8 @@ def test_quantities_that_do_not_parse_are_no_classes(saved):
     path = saved("m.csv", "smiles,y\nC,5.2 nM\nN,3.1 nM\n")
     with pytest.raises(InputError, match=r"line 2.*'5.2 nM'.*--task classification"):
         load(path).require_targets()
+    with pytest.raises(InputError, match="line 3: the target 'y' is 'failed'"):
+        load(saved("m.csv", "smiles,y\nC,5.2\nN,failed\n")).require_targets()
 
 
 def test_keys_that_differ_in_case():

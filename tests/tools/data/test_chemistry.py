@@ -85,6 +85,14 @@ def test_new_data_is_read_as_the_training_data_was(tmp_path):
         load_for_model(path, trained.options, hydrogens="remove")
 
 
+def test_a_model_of_bonds_refuses_bare_coordinates(tmp_path):
+    (path := tmp_path / "m.xyz").write_text("2\n\nH 0 0 0\nF 0 0 1\n")
+    with pytest.raises(InputError, match="only coordinates"):
+        load_for_model(path, {"hydrogens": "remove"})
+    heavy_atoms = {"hydrogens": "remove", "coupling": "inverse"}
+    assert load_for_model(path, heavy_atoms)[0].node_labels.tolist() == [9]
+
+
 def test_descriptions():
     graphs = [from_smiles(text) for text in ("OCC", "CCO", "CCc1ccccc1", "[Na+].[Cl-]")]
     table = chemistry.descriptors(graphs)

@@ -47,11 +47,6 @@ def _read(source: str | Path, reading: Reading) -> Records:
     if reading.labels is None and (beside := Path(f"{path}.csv")).is_file() and path.is_file():
         reading = replace(reading, labels=beside)
     records = read_source(path, reading)
-    if reading.own_codes and "hydrogens" in records.conventions:
-        raise InputError(
-            f"The model knows its data set's own codes for atoms, which the molecules of {source} "
-            "lack. Give it data in its own format, or train it on SMILES."
-        )
     _refuse_bad_rows(records, records.problems, reading)
     return records
 
@@ -216,6 +211,21 @@ def load(source: str | Path, **options: Any) -> Dataset:
     return _dataset(_read(source, reading), reading, str(source), strict=strict)
 
 
+def _refuse_other_kinds(
+    records: Records, conventions: Mapping[str, Any], source: str | Path
+) -> None:
+    """Codes that look alike but mean other things would give wrong predictions."""
+    molecules, problem = "hydrogens" in conventions, None
+    if conventions.get("own_codes") and "hydrogens" in records.conventions:
+        problem = "its data set's own codes for nodes, and {} holds molecules"
+    elif molecules and records.conventions.get("own_codes"):
+        problem = "molecules, and {} has its own codes for nodes"
+    elif molecules and records.coupling and not conventions.get("coupling"):
+        problem = "bonds, and {} has only coordinates"
+    if problem:
+        raise InputError(f"The model knows {problem.format(source)}. Give it data of its own kind.")
+
+
 def load_for_model(
     source: str | Path,
     conventions: Mapping[str, Any],
@@ -239,6 +249,7 @@ def load_for_model(
             message = f"The model was trained with --{name} {own}, and now reads with {asked}."
             warnings.warn(message, QgtWarning, stacklevel=2)
     records, strict = _read(source, reading), bool(reading.target)
+    _refuse_other_kinds(records, conventions, source)
     if target_names and not (reading.target or reading.node_target):
         found = {name: find_column(name, records.columns) for name in target_names}
         empty = [""] * len(records.graphs)

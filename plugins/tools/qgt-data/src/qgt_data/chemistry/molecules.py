@@ -173,7 +173,9 @@ def molecule_of(graph: Graph) -> Any:
     """RDKit's molecule, with its atoms in canonical order and without hydrogens."""
     if graph.smiles is None:
         raise InputError(f"This needs molecules from SMILES or SDF, and {graph} is none.")
-    return parse_smiles(graph.smiles)
+    if (molecule := rdkit().MolFromSmiles(graph.smiles)) is None:
+        raise InputError(f"RDKit cannot read {graph.smiles[:80]!r}, the SMILES of {graph}.")
+    return molecule
 
 
 def _skeleton(graph: Graph, colours: Array) -> Any:

@@ -15,7 +15,7 @@ _SPACED_WITH_DECIMAL_COMMA = re.compile(r"[^\s,]+\s+[^\s,]+\s+[-+]?\d+,\d+([eE][
 _CELLS_THAT_ALWAYS_FIT = 10**7
 _BYTES_PER_CELL = 16
 _IDENTIFIER = re.compile(
-    r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|folder|graph|comment|"
+    r"(.*[ _.-])?(id|name|index|idx|smiles|inchi|inchikey|file|filename)|cid|folder|graph|"
     r"|unnamed: \d+"
 )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph, InputError
-from qgt_data.chemistry.molecules import from_rdkit, from_smiles
+from qgt_data.chemistry.molecules import ATOM_CATEGORIES, from_rdkit, from_smiles
 from qgt_data.dataset import Dataset, Task
 from qgt_data.graphs.tensors import as_array, dgl_graphs, pyg_graphs, warn_counts
 from qgt_data.labels.arrays import splits_of_masks, targets_of_array
@@ -32,6 +32,7 @@ class _Gathered:
     masks: list[Any] = field(default_factory=list)
     node_names: list[Array] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
+    own_codes: bool = False
 
 
 def _library(item: Any) -> str | None:
@@ -61,6 +62,7 @@ def _add_dgl(found: _Gathered, graph: Any, labelled: bool) -> None:
 
 def _add(found: _Gathered, item: Any, labelled: bool) -> None:
     library = _library(item)
+    found.own_codes |= library in ("torch_geometric", "dgl")
     if isinstance(item, Graph):
         found.graphs.append(item)
     elif isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[1]) < 2:
@@ -123,6 +125,17 @@ def _with_targets(data: Dataset, y: Any, task: Task | None, masks: list[Any]) ->
     )
 
 
+def _conventions(found: _Gathered) -> dict[str, Any]:
+    """How to read files for a model of these graphs."""
+    first, some = found.graphs[0], found.graphs[:100]
+    if found.own_codes:
+        return {"own_codes": True}
+    if first.smiles is None or np.shape(first.node_categories)[1:] != (len(ATOM_CATEGORIES),):
+        return {}
+    with_hydrogens = sum(g.node_labels is not None and 1 in g.node_labels for g in some)
+    return {"hydrogens": "add" if 2 * with_hydrogens > len(some) else "remove"}
+
+
 def as_dataset(graphs: Any, y: Any = None, task: Task | None = None) -> Dataset:
     """A Dataset from a path, a PyG or DGL data set or batch, or a list of graphs or SMILES.
 
@@ -160,7 +173,7 @@ def as_dataset(graphs: Any, y: Any = None, task: Task | None = None) -> Dataset:
         data = Dataset(
             tuple(found.graphs),
             name=name if isinstance(name := getattr(graphs, "name", ""), str) else "",
-            options={"hydrogens": "remove"} if found.graphs[0].smiles else {},
+            options=_conventions(found),
             target_problem="The graphs have no targets. Pass y.",
             node_names=tuple(found.node_names) if named else None,
         )

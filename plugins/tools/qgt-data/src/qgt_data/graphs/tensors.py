@@ -13,6 +13,7 @@ import numpy as np
 
 from qgt_core import Array, Graph, InputError, QgtWarning
 from qgt_core.graph import distinct_edges
+from qgt_data.readers.records import changed
 
 MOST_CODE_COLUMNS = 32
 """A wider table of whole numbers holds counts, such as a bag of words."""
@@ -102,7 +103,7 @@ def pyg_graphs(data: Any, notes: Counter[str]) -> list[Graph]:
     smiles = getattr(data, "smiles", None)
     smiles = [smiles] if isinstance(smiles, str) else smiles or ()
     if len(smiles) == len(graphs):
-        return [g.replace(smiles=text, name=text) for g, text in zip(graphs, smiles, strict=True)]
+        return [changed(g, smiles=text, name=text) for g, text in zip(graphs, smiles, strict=True)]
     return graphs
 
 

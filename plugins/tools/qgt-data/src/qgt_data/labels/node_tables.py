@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qgt_core import Array, Graph, InputError
+from qgt_data.dataset import Split
 from qgt_data.files.cells import MISSING, categories, is_number, number, numbers
 from qgt_data.files.opening import File
 from qgt_data.files.tables import columns_under, find_column, is_identifier, read_rows
@@ -27,6 +28,7 @@ _MASKS = (
     ("val_mask", "valid_mask", "val", "valid"),
     ("test_mask", "test"),
 )
+_TRUTHS = {"true": 1, "false": 0, "": 0}
 _NOTES_ON_NUMBERING = re.compile(r"wide gaps|no line mentions")
 
 
@@ -90,23 +92,44 @@ def _in_table_order(
     return graph.replace(n=len(keys), edges=rows[graph.edges], **moved)
 
 
-def _take_splits(file: File, columns: Columns, order: Array, records: Records) -> None:
-    try:
-        if name := find_column("split", columns) or next(
-            (name for name, cells in columns.items() if names_parts(cells[:1000])), None
-        ):
-            cells = np.array(columns.pop(name), dtype=object)[order].tolist()
-            records.node_splits = (split_of_column(name, cells, may_be_empty=True),)
-        elif (found := [_first(names, columns) for names in _MASKS])[0]:
-            words = {"true": 1, "false": 0, "": 0}
-            masks = [
-                name
-                and np.array([words.get(c.casefold(), number(c)) for c in columns.pop(name)])[order]
-                for name in found
-            ]
-            records.node_splits = splits_of_masks(masks, np.ones(len(order), bool))  # type: ignore[arg-type]
-    except InputError as error:
-        file.fail(str(error))
+def _take_splits(columns: Columns, order: Array, place: Callable[[int], str]) -> tuple[Split, ...]:
+    """From a column of train, valid and test, or from masks. ``order`` is each node's row."""
+    parts = (name for name, cells in columns.items() if names_parts(cells[:1000]))
+    if name := find_column("split", columns) or next(parts, None):
+        cells = np.array(columns.pop(name), dtype=object)[order].tolist()
+        split = split_of_column(name, cells, lambda k: place(order[k]), may_be_empty=True)
+        return (split,) if any(cells) else ()
+    if not (found := [_first(names, columns) for names in _MASKS])[0]:
+        return ()
+
+    def mask(cells: list[str]) -> Array:
+        return np.array([_TRUTHS.get(cell.casefold(), number(cell)) for cell in cells])[order]
+
+    masks = [None if name is None else mask(columns.pop(name)) for name in found]
+    return splits_of_masks(masks, np.ones(len(order), bool))
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    given = [cell for cell in cells[:1000] if cell.casefold() not in MISSING]
+    return 2 * sum(map(is_number, given)) >= max(1, len(given))
+
+
+def _table(file: File, records: Records) -> tuple[Columns, list[int]]:
+    """The columns, and the line of each row. Narrower rows above the header are titles."""
+    rows = read_rows(file)
+    widest = max(range(len(rows[:20])), key=lambda k: len(rows[k].cells), default=0)
+    if (
+        widest
+        and not any(map(is_number, rows[widest].cells))
+        and not any(find_column(key, rows[0].cells) for key in _KEYS)
+    ):
+        records.warn(
+            f"Took what is above the header of {file.place(rows[widest].line)} as a title."
+        )
+        rows = rows[widest:]
+    if len(rows) < 2 or all(map(is_number, rows[0].cells)):
+        file.fail("a table of nodes needs a header, with a column named node, and a row for each.")
+    return columns_under(file, rows[0].cells, rows[1:]), [row.line for row in rows[1:]]
 
 
 def _features(
@@ -116,8 +139,7 @@ def _features(
     names = [_column(file, name, columns) for name in reading.node_features] or [
         name
         for name, cells in columns.items()
-        if not is_identifier(name)
-        and is_number(next((cell for cell in cells if cell.casefold() not in MISSING), ""))
+        if not is_identifier(name) and _mostly_numbers(cells)
     ]
     table = []
     for name in names:
@@ -133,9 +155,7 @@ def _features(
 
 def attach_nodes(records: Records, file: File, reading: Reading) -> None:
     """Give the nodes their rows, by name. The table's order becomes the order of the nodes."""
-    if len(rows := read_rows(file)) < 2 or all(map(is_number, rows[0].cells)):
-        file.fail("a table of nodes needs a header, with a column named node, and a row for each.")
-    columns, lines = columns_under(file, rows[0].cells, rows[1:]), [row.line for row in rows[1:]]
+    columns, lines = _table(file, records)
     if len(records.node_names) != len(records.graphs):
         records.node_names = [np.arange(graph.n) for graph in records.graphs]
     members = defaultdict(list)
@@ -153,7 +173,10 @@ def attach_nodes(records: Records, file: File, reading: Reading) -> None:
     if not columns or (key := _key(columns, records)) is None:
         file.fail("one of its columns must name the nodes. Call it node.")
     keys, parts = columns.pop(key), [members[str(graph.name)] for graph in records.graphs]
-    _take_splits(file, columns, np.concatenate(parts), records)
+    splits = _take_splits(columns, np.concatenate(parts), lambda k: file.place(lines[k]))
+    if records.node_splits or any(map(len, records.node_values)):
+        file.fail("the graph's own file has node labels or masks already. Leave out this table.")
+    records.node_splits = splits
     label = _first(_LABELS, columns)
     label = _column(file, reading.node_label, columns) if reading.node_label else label
     inputs = {} if label is None else {"node_labels": categories(columns.pop(label))}

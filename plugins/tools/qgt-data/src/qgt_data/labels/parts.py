@@ -1,6 +1,6 @@
 """Columns that say which rows train, validate and test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,12 +19,14 @@ def names_parts(cells: Sequence[str]) -> bool:
     return {0, 2} <= {PART_OF.get(cell.casefold()) for cell in set(cells)}
 
 
-def split_of_column(name: str, cells: Sequence[str], *, may_be_empty: bool = False) -> Split:
+def split_of_column(
+    name: str, cells: Sequence[str], place: Callable[[int], str], *, may_be_empty: bool = False
+) -> Split:
     """The rows that a column puts in each part."""
     for k, cell in enumerate(cells):
         if cell.casefold() not in PART_OF and (cell or not may_be_empty):
             raise InputError(
-                f"The column {name!r} must say train, valid or test, but entry {k + 1} is {cell!r}."
+                f"{place(k)}: {name!r} must be train, valid or test, not {cell[:60]!r}."
             )
     parts = np.array([PART_OF.get(cell.casefold(), -1) for cell in cells])
     return Split(*(np.flatnonzero(parts == k) for k in range(3)))

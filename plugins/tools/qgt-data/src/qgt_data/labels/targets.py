@@ -42,7 +42,7 @@ def _candidates(columns: Mapping[str, Sequence[str]], others: Sequence[str] = ()
         for name, cells in columns.items()
         if any(cells)
         and not (is_identifier(name) or name in others)
-        and not (name.casefold() in ("split", "fold") or names_parts(cells))
+        and not (name.casefold() in ("split", "fold", "comment") or names_parts(cells))
     ]
 
 
@@ -74,6 +74,10 @@ def _named(text: str, records: Records) -> list[str]:
 def target_names(records: Records, reading: Reading, source: str) -> tuple[str, ...]:
     """Those the user named, else the format's own, else the only candidate, or all if 0/1."""
     available = [name for name in records.columns if name not in records.identifiers]
+    if not available and records.node_values:
+        raise InputError(
+            f"The labels of {source} belong to nodes. Use --node-target, not --target."
+        )
     if not available:
         raise InputError(f"{source} has no labels or target values. Give a table with --labels.")
     names = []
@@ -103,13 +107,13 @@ def _class_words(cells: Sequence[str], counts: Counter[str]) -> Array:
     return np.array(words, dtype=str)
 
 
-def _are_classes(words: list[str], numeric: int) -> bool:
-    """Mostly words, and not quantities such as 5.2 nM or >10."""
+def _are_classes(words: list[str], values: Array) -> bool:
+    """Mostly words, with no fractions among them and no quantities such as 5.2 nM or >10."""
     quantities = {word for word in words if _QUANTITY.match(word)}
     measured = len(quantities) > MOST_NUMBERED_CLASSES or any(
         re.search(r"\d[.,]\d", word) for word in quantities
     )
-    return len(words) >= numeric and not measured
+    return len(words) >= len(values) and not (measured or np.any(values % 1))
 
 
 def targets_of_text(
@@ -138,7 +142,7 @@ def targets_of_text(
     ]
     if len(names) == 1 and unusable and task != "regression":
         words = [table[0][row] for row, _ in unusable]
-        if task == "classification" or _are_classes(words, int(np.isfinite(values).sum())):
+        if task == "classification" or _are_classes(words, values[np.isfinite(values)]):
             missing = MISSING - {"-"}
             known = np.array([cell.casefold() not in missing for cell in table[0]])
             return one_class_column(_class_words(table[0], counts), known, names), {}

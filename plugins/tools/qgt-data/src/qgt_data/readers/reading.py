@@ -34,7 +34,7 @@ class Reading:
     """How to read a source. docs/data.md explains each option but the last two.
 
     Attributes:
-        own_codes: Node labels are a benchmark's own codes, which molecules from RDKit lack.
+        own_codes: Node labels are a benchmark's own codes. Readers set it, for a run to keep.
         keep_unlabelled: A row without a target stays, because nothing is learned from it.
     """
 

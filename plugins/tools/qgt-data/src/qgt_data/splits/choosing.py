@@ -113,7 +113,9 @@ def choose_split(
         if how == "scaffold":
             parts = split_by_size(scaffolds(dataset.graphs), validation, test)
         else:
-            parts = split_of_column(*_column(dataset, str(how)))
+            parts = split_of_column(
+                *_column(dataset, str(how)), lambda k: f"Row {dataset.rows.kept[k] + 1}"
+            )
         parts = _of_nodes(dataset, parts) if dataset.node_targets else parts
     if not len(parts.train) or (how == "scaffold" and test and not len(parts.test)):
         raise InputError(f"--split {how} leaves nothing to train or test on. Try --split random.")

@@ -154,16 +154,21 @@ def _read(file: File, reading: Reading) -> Records:
             records.warn("Of each atom, only the element and the position are used.")
         for k, (_, _, _, atoms) in enumerate(frames):
             start, end = end, end + len(atoms)
+            own: Any = slice(start, end)
+            if reading.hydrogens == "remove" and np.any(numbers[own] > 1):
+                own = start + np.flatnonzero(numbers[own] > 1)
             part.graphs.append(
                 Graph.from_canonical(
-                    len(atoms),
+                    len(elements := numbers[own]),
                     no_edges,
-                    node_labels=numbers[start:end],
-                    positions=positions[start:end],
+                    node_labels=elements,
+                    positions=positions[own],
                     name=names[k] or f"{len(records.graphs) + k + 1} of {file.path}",
                 )
             )
         records.extend(part)
+        if np.any(numbers == 1):
+            records.conventions["hydrogens"] = "add"
     if len(records.graphs) == 1:
         records.graphs[0] = changed(records.graphs[0], name=file.path)
     records.columns = in_lower_case(records.columns)

@@ -158,6 +158,8 @@ def _read(file: File, reading: Reading) -> Records:
         if not targets[k] and table.get("weight", targets)[k]:
             file.fail("the target is empty.", lines[k])
         members[name].append(k)
+    if len(set(map(str.casefold, members))) < len(members):
+        records.warn("Some graph names differ only in letter case. They are separate graphs.")
     joined = [k for k, target in enumerate(targets) if target]
     lone = len(lines) - len(joined)
     records.counts["Took {:,} line(s) with one node as declaring that node."] += lone
