@@ -69,7 +69,7 @@ def test_layer_follows_equations_8_to_11(softmax):
             np.testing.assert_allclose(aggregator.matrix(graphs[1]), a, atol=1e-6)
 
 
-def test_layer_accepts_any_aggregator():
+def test_layer_mixes_nodes_by_the_matrix_it_is_given():
     matrix = torch.tensor(NeighbourSum().matrix(Graph.from_edges(3, [(0, 1)]))).float()
     layer = GTQCLayer(1, 1, activation=None)
     layer.load_state_dict(

@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+import warnings
 
+import networkx
 import numpy as np
 import pytest
 import torch
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import qgt_data
 from qgt_core import Graph, InputError, QgtWarning, TooLargeError, hookimpl, listening
@@ -13,7 +15,9 @@ from qgt_core.cache import using_cache
 from qgt_core.runs import checkpoints
 from qgt_data import Dataset, Split
 from qgt_gtqc import GraphModel, GTQCClassifier, GTQCRegressor, Settings, train
+from qgt_gtqc.picture import draw_attention, example_graphs
 from qgt_gtqc.presets import PRESETS, PYG_PRESETS
+from qgt_gtqc.training.devices import has_bfloat16
 from qgt_gtqc.training.trainer import build_trainer
 from support import ROOT, qgt, qgt_error, qgt_json, random_graph
 
@@ -210,3 +214,75 @@ def test_shares_of_a_batch_give_the_gradients_of_the_whole(shares):
         loss = trainer.backward(trainer.inputs, batch, move_angles=False, shares=count)
         found.append([loss, *(p.grad for p in trainer.optimiser.parameters)])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+def test_numpy_seeds_and_data_sets_work_with_scikit_learn(data, tmp_path):
+    estimator = GTQCClassifier(width=8, layers=1, epochs=np.int64(1), seed=np.int64(2))
+    assert len(cross_val_score(estimator, data, data.targets, cv=2, scoring="roc_auc")) == 2
+    estimator.fit(data).model_.save(tmp_path / "run")
+    assert GraphModel.load(tmp_path / "run").settings.seed == 2
+
+
+def test_other_libraries_graphs_go_straight_in():
+    pyg = pytest.importorskip("torch_geometric.utils")
+    graphs, y = [networkx.cycle_graph(n) for n in range(3, 11)], np.arange(8) % 2
+    converted = [pyg.from_networkx(graph) for graph in graphs]
+    for graph, label in zip(converted, y, strict=True):
+        graph.y = torch.tensor([label])
+    first = GTQCClassifier(width=16, layers=2, epochs=3, validation=0).fit(graphs, y)
+    second = train(converted, SMALL, validation=0, test=0)
+    np.testing.assert_allclose(
+        second.probabilities(graphs), first.predict_proba(converted), atol=1e-6
+    )
+
+
+def test_huge_targets_are_refused(data):
+    with pytest.raises(InputError, match="too large"):
+        GTQCRegressor().fit(data.graphs, 1e200 * np.arange(40))
+
+
+def test_labels_in_any_script_are_drawn_without_warnings(data, tmp_path):
+    named = Dataset(data.graphs, np.where(data.targets > 0, "有毒\n", "无毒 $"), "classification")
+    model = train(named, SMALL.replace(epochs=1))
+    with warnings.catch_warnings(action="error"):
+        draw_attention(model, example_graphs(model, named), tmp_path / "picture.png")
+    assert (tmp_path / "picture.png").stat().st_size > 10_000
+
+
+def test_mixed_precision_changes_gradients_only_slightly():
+    if not has_bfloat16(torch.device("cpu")):
+        pytest.skip("this processor has no bfloat16")
+    found = []
+    for mixed in (False, True):
+        trainer = build_trainer(qgt_data.load("tiny"), Settings(mixed_precision=mixed))
+        trainer.backward(trainer.inputs, trainer.graphs[:8], move_angles=False)
+        found.append(torch.cat([p.grad.flatten() for p in trainer.optimiser.parameters]))
+    assert 0 < (found[0] - found[1]).norm() < 0.1 * found[0].norm()
+
+
+@pytest.mark.filterwarnings("ignore:.*training never saw")
+def test_an_ensemble_has_a_spread_and_intervals(tmp_path):
+    rows = [f"{'C' * (1 + k % 7)}{'ON'[k % 2] * (k // 14)},{k / 7}" for k in range(42)]
+    (tmp_path / "data.csv").write_text("\n".join(["smiles,y", *rows]))
+    pytest.importorskip("rdkit")
+    options = [
+        "--width",
+        "8",
+        "--layers",
+        "1",
+        "--epochs",
+        "1",
+        "--ensemble",
+        "2",
+        "--validation",
+        "0.4",
+    ]
+    qgt_json("gtqc", "train", tmp_path / "data.csv", *options, "--out", tmp_path / "run")
+    found = qgt_json(
+        "gtqc", "predict", tmp_path / "run", tmp_path / "data.csv", "--out", tmp_path / "out.csv"
+    )
+    data = qgt_data.load(tmp_path / "data.csv")
+    each = [GraphModel.load(tmp_path / f"run/member-{k}").predict(data) for k in (1, 2)]
+    assert np.any(each[0] != each[1])
+    np.testing.assert_allclose(np.ravel(found["predictions"]), np.mean(each, axis=0))
+    assert found["scores"]["interval_coverage"] > 0.7

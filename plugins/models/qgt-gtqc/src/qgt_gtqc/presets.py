@@ -73,11 +73,11 @@ _SHARED = {
 def task_defaults(task: str, graphs: int) -> dict[str, Any]:
     """The defaults for so many training graphs. More graphs get fewer passes and less noise."""
     if task == "regression":
-        epochs = min(60, 600_000 / graphs)
+        epochs = 35 if graphs < 4000 else min(50, 600_000 / graphs)
         own = {"weight_decay": 0.03, "input_noise": 0.0, "pair_noise": 0.01}
         own["dropout"] = 0.1 if graphs < 4000 else 0.0
     else:
-        epochs = min(30, 1200 / graphs**0.5)
+        epochs = min(40, 170 / graphs ** (1 / 3))
         own = {"weight_decay": 0.1, "input_noise": 0.15, "pair_noise": 0.03, "dropout": 0.1}
     return {
         **_SHARED,

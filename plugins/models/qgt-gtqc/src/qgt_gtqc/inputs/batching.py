@@ -12,11 +12,13 @@ from qgt_gtqc.inputs.edges import EdgeTable
 from qgt_gtqc.inputs.nodes import NodeTable
 from qgt_gtqc.inputs.noise import Noise
 
-MAX_BATCH_PAIRS = 2**16
+MAX_BATCH_PAIRS = 2**17
 RADII = torch.linspace(0.8, 6.0, 27)
-_PAIRS_WORTH_A_PASS = 2**13  # One more pass through the network takes as long as so many pairs.
+_PAIRS_WORTH_A_PASS = 2**14  # One more pass through the network takes as long as so many pairs.
 _BATCHES_PER_POOL = 8
-_EDGE_MULTIPLE = 256  # Matrix products are compiled for each shape, so shapes should be few.
+# Products in bfloat16 are compiled for each shape, so shapes should be few.
+GRAPH_MULTIPLE = 8
+_EDGE_MULTIPLE = 256
 
 
 class Ends(NamedTuple):
@@ -57,14 +59,14 @@ class Batch(NamedTuple):
 def padded_together(indices: Array, sizes: Array) -> list[Array]:
     """Cut graphs sorted by size into groups, where padding them together would waste more time
     than another pass takes, or would take too much memory."""
-    pairs = sizes[indices] ** 2
-    saved = np.arange(1, len(indices) + 1) * (pairs[-1] - pairs)
-    if saved.max() > _PAIRS_WORTH_A_PASS:
-        parts = np.split(indices, [saved.argmax() + 1])
-        return [group for part in parts for group in padded_together(part, sizes)]
-    return np.array_split(
-        indices, min(-(-len(indices) * pairs[-1] // MAX_BATCH_PAIRS), len(indices))
-    )
+    pairs, count = sizes[indices] ** 2, len(indices)
+    step = GRAPH_MULTIPLE if count > GRAPH_MULTIPLE else 1
+    cuts = np.arange(step, count, step)
+    saved = cuts * (pairs[-1] - pairs[cuts - 1])
+    if count == 1 or (saved.max() < _PAIRS_WORTH_A_PASS and count * pairs[-1] <= MAX_BATCH_PAIRS):
+        return [indices]
+    cut = cuts[saved.argmax() if saved.max() >= _PAIRS_WORTH_A_PASS else (len(cuts) - 1) // 2]
+    return padded_together(indices[:cut], sizes) + padded_together(indices[cut:], sizes)
 
 
 def _by_size(indices: Array, sizes: Array, batch_size: int) -> list[Array]:

@@ -13,13 +13,14 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from qgt_core import Array, InputError, TooLargeError
+from qgt_core import InputError, TooLargeError
 from qgt_core.executors import thread_map
 from qgt_core.runs.resources import format_bytes, require_memory, thread_count
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+_CACHE_LIMITS = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 _WORK_FOR_A_THREAD = 300 * 64**2
 _MOST_SHARES = 4  # Beyond this the threads only queue for the interpreter.
 
@@ -55,7 +56,16 @@ def require_device_memory(device: torch.device, size: float, what: str, way_out:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether this is a CPU that multiplies bfloat16 natively. Others would be slower with it."""
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and bool(native())
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available() or not native():
+        return False
+    # oneDNN keeps 1,024 compiled products, fewer than an epoch uses, and compiling them again takes
+    # all of the gain. It reads its limit from the environment once, at its first product.
+    unset = [name for name in _CACHE_LIMITS if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "4096"))
+    torch.ones(64, 64, dtype=torch.bfloat16).matrix_power(2)
+    for name in unset:
+        del os.environ[name]
+    return True
 
 
 @contextmanager
@@ -87,10 +97,3 @@ def useful_threads(nodes: float, width: int) -> int:
 def share_count(threads: int, graphs: float) -> int:
     """Into how many shares these threads should cut batches of so many graphs."""
     return int(np.clip(graphs, 1, min(threads, _MOST_SHARES)))
-
-
-def cut_shares(indices: Array, sizes: Array, count: int) -> list[Array]:
-    """At most ``count`` consecutive shares of a batch, with about equally many nodes."""
-    middles = np.cumsum(sizes[indices]) - sizes[indices] / 2
-    share_of = middles * count // sizes[indices].sum()
-    return [indices[share_of == share] for share in np.unique(share_of)]

@@ -17,7 +17,7 @@ from qgt_core.runs.checkpoints import Checkpoint
 from qgt_core.runs.resources import thread_count
 from qgt_data import Dataset, Split
 from qgt_data.learning import calibrate, coverage, training_record
-from qgt_gtqc.inputs.batching import padded_together, shuffled_batches
+from qgt_gtqc.inputs.batching import GRAPH_MULTIPLE, padded_together, shuffled_batches
 from qgt_gtqc.inputs.encoding import Inputs
 from qgt_gtqc.inputs.noise import Noise, with_hidden_labels
 from qgt_gtqc.inputs.targets import ValueCoder
@@ -27,6 +27,8 @@ from qgt_gtqc.training import checkpoints, devices, ranks
 from qgt_gtqc.training.optimiser import Optimiser
 from qgt_gtqc.training.setup import Examples, examples_of, untrained_model
 from qgt_gtqc.training.shots import shots_needed
+
+_USUAL_NODES = 64  # Larger graphs differ too much in size to repay compiling for each.
 
 
 class Trainer:
@@ -56,7 +58,8 @@ class Trainer:
         batch = inputs.collate(group, pairs, model.device, noise)
         if noise is not None:
             batch = batch._replace(features=noise.added(batch.features, settings.input_noise))
-        losses = self._losses(model(batch, mixed_precision=self.mixed_precision), items)
+        usual = len(group) % GRAPH_MULTIPLE == 0 and batch.mask.shape[1] <= _USUAL_NODES
+        losses = self._losses(model(batch, mixed_precision=self.mixed_precision and usual), items)
         return (
             losses[torch.from_numpy(self.in_training[items])].sum()
             if model.per_node
@@ -82,7 +85,7 @@ class Trainer:
         own = ranks.own_share(indices[np.argsort(inputs.sizes[indices], kind="stable")])
         groups = padded_together(own, inputs.sizes) if len(own) else []
         if len(groups) < shares:
-            groups = devices.cut_shares(own, inputs.sizes, shares)
+            groups = [share for share in np.array_split(own, shares) if len(share)]
         noises = [None] * len(groups) if rng is None else map(Noise, rng.spawn(len(groups)))
         pairs_of = inputs.pairs.differentiable if move_angles else inputs.pairs.batch
 
