@@ -192,11 +192,12 @@ def xy(options):
 
 def cones(options):
     """Each data set is new to the process, so its planning is on the clock."""
-    from qgt_fast.state_vector.vectors import Vectors
+    from qgt_fast.state_vector.devices import Device
+    from qgt_fast.state_vector.graph_states import GraphStates
 
     os.environ["QGT_THREADS"] = "2"
     correlations([ring_with_chords(n, 1.3) for n in (8, 40)], ANGLES, backend="fast")
-    vectors = Vectors(0, 1, np.array([ANGLES]), np.float64, "cpu")
+    vectors = GraphStates(0, 1, np.array([ANGLES]), Device("cpu", np.float64))
     for name, limit, largest in (("MUTAG", 5, 24), ("NCI1", 180, 20)):
         graphs = data_set(name)
         seconds, found = best(partial(measure_correlations, graphs, ANGLES, backend="fast"), 0)

@@ -16,6 +16,7 @@ from qgt_core import (
     InputError,
     Probabilities,
     Program,
+    QgtWarning,
     TooLargeError,
     choose_backend,
     correlations,
@@ -23,10 +24,12 @@ from qgt_core import (
     get_backend,
     gradients,
     graph_programs,
+    measure_correlations,
 )
 from qgt_fast.native.buffers import recycled_empty
-from qgt_fast.native.threads import drain, spread
-from qgt_fast.state_vector.vectors import Vectors
+from qgt_fast.native.threads import spread
+from qgt_fast.state_vector.devices import Device
+from qgt_fast.state_vector.graph_states import GraphStates
 from support import random_graph
 
 DEEP = [0.3, 0.7, 0.5, 0.4, 0.2]
@@ -49,8 +52,16 @@ def peak_bytes(call):
     ("graph", "options", "message"),
     [
         (path(40), {"hamiltonian": "xy"}, r"40-qubit.*chain \(40 nodes.*needs.*TB.*Ising"),
-        (path(40), {"shots": 10}, r"chain \(40 nodes.*needs.*TB.*without shots"),
-        (random_graph(50, 0.6), {}, r"50-qubit.*\(50 nodes.*needs.*too dense.*depth 1"),
+        (
+            path(40),
+            {"shots": 10, "hamiltonian": "xy"},
+            r"chain \(40 nodes.*needs.*TB.*without shots",
+        ),
+        (
+            random_graph(50, 0.6),
+            {},
+            r"50-qubit.*\(50 nodes.*needs.*too dense.*depth 1.*tensor-network",
+        ),
         (path(100_000), {}, r"chain \(100000 nodes.*needs.*GB.*smaller graph"),
     ],
 )
@@ -58,12 +69,6 @@ def test_too_large_is_refused_by_the_check(graph, options, message):
     programs = graph_programs([graph], DEEP, options.get("hamiltonian", "ising"))
     with pytest.raises(TooLargeError, match=message):
         choose_backend("fast", programs, [Correlators()], options.get("shots"))
-
-
-def test_a_cone_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setenv("QGT_MEMORY_GB", "0.002")
-    with pytest.raises(TooLargeError, match=r"light cone of graph chain.*needs.*MB.*fewer layers"):
-        correlations(path(40), np.ones(13), backend="fast")
 
 
 def test_precision_and_gradients_count_towards_memory(monkeypatch):
@@ -78,13 +83,16 @@ def test_precision_and_gradients_count_towards_memory(monkeypatch):
 
 @pytest.mark.parametrize(("xy", "depth"), [(0, 2), (0, 9), (1, 2), (1, 4)])
 def test_memory_is_as_estimated_at_any_depth(xy, depth):
-    graphs, vectors = [path(15)], Vectors(xy, 1, np.full((1, 2 * depth + 1), 0.01), float, "cpu")
+    graphs, device = [path(15)], Device("cpu", float)
+    vectors = GraphStates(xy, 1, np.full((1, 2 * depth + 1), 0.01), device)
     cotangents = vectors.values(graphs)
     vectors.gradients(graphs, cotangents)
     for gradient, call in enumerate(
         (lambda: vectors.values(graphs), lambda: vectors.gradients(graphs, cotangents))
     ):
-        assert peak_bytes(call) == pytest.approx(vectors.memory(15, gradient=gradient), rel=0.15)
+        assert peak_bytes(call) == pytest.approx(
+            device.memory(15, vectors.planes(gradient=gradient)), rel=0.15
+        )
 
 
 def test_a_buffer_is_reused_only_when_its_last_view_is_gone():
@@ -99,14 +107,6 @@ def test_a_buffer_is_reused_only_when_its_last_view_is_gone():
 def test_an_endless_evolution_is_refused():
     with pytest.raises(TooLargeError, match=r"chain.*time x norm.*shorter time"):
         correlations(path(3), [0.3, 1e9, 0.1], "xy", backend="fast")
-
-
-def test_gates_are_declined_and_left_to_numpy():
-    job = [Program(1, [Gate("x", (0,))])], Probabilities((0,))
-    with pytest.raises(CapabilityError, match="Use numpy"):
-        execute(*job, backend="fast")
-    pytest.importorskip("qgt_numpy")
-    assert execute(*job)[0].backend == "numpy"
 
 
 def test_a_bad_or_missing_device():
@@ -125,14 +125,10 @@ def test_a_plan_does_not_keep_its_graph_alive():
     assert reference() is None
 
 
-def test_an_error_in_a_thread_is_raised_and_stops_the_rest():
+def test_an_error_in_a_thread_is_raised():
     with pytest.raises(ZeroDivisionError):
         spread(lambda worker: 1 / (worker - 2), 3)
     assert spread(lambda worker: worker, 3) == [0, 1, 2]
-    done = []
-    with pytest.raises(ZeroDivisionError):
-        drain(lambda task: done.append(1 / task), range(10**6), 2)
-    assert len(done) < 10**6 - 1
 
 
 def test_a_second_process_compiles_nothing_and_loads_no_torch():
@@ -152,3 +148,57 @@ assert "torch" not in sys.modules
     )
     assert "data loaded" in done.stdout
     assert "data saved" not in done.stdout
+
+
+def test_it_runs_where_numba_can_write_no_cache():
+    script = """
+import numba.core.caching as caching
+caching.CacheImpl._locator_classes = []  # What numba is left with if no folder is writable.
+import qgt_core
+edge = qgt_core.Graph.from_edges(2, [(0, 1)])
+print(qgt_core.correlations(edge, [0.785398163, 0.4, 0], backend="fast")[0, 1, 0, 2])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert float(done.stdout) == pytest.approx(np.sin(0.8))
+
+
+def test_a_circuit_beyond_cones_and_state_names_the_way_on():
+    steps = [Gate("x", (0,), controls={1: 1, 2: 0})]
+    with pytest.raises(TooLargeError, match=r'50-qubit.*pip install ".\[tensor-network\]"'):
+        execute([Program(50, steps)], Probabilities((0,)), backend="fast")
+
+
+def test_slow_cones_are_refused_unless_given_the_time():
+    programs = graph_programs([path(60)], np.ones(13))
+    with pytest.raises(TooLargeError, match=r"max_hours.*tensor-network"):
+        choose_backend("fast:max_hours=1e-7", programs, [Correlators()])
+    choose_backend("fast", programs, [Correlators()])
+
+
+def test_shots_are_emulated_aloud_where_a_state_would_fit(monkeypatch):
+    monkeypatch.setenv("QGT_MEMORY_GB", "1")
+    with pytest.warns(QgtWarning, match="emulated.*sampling=state"):
+        measure_correlations([path(21)], DEEP[:3], backend="fast", shots=10)
+    small, large = measure_correlations([path(5), path(80)], DEEP, backend="fast", shots=10)
+    assert (small.method, large.method) == ("sampled state vector", "light cones, emulated shots")
+
+
+def test_a_gpu_is_asked_about_its_own_memory(monkeypatch):
+    torch, asked = pytest.importorskip("torch"), []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda d: (asked.append(d) or 10**6, 10**9))
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: 0)
+    backend = get_backend("fast", device="cuda:1")
+    for job in (graph_programs([random_graph(18, 0.7)], DEEP), [Program(18, [Gate("h", (0,))])]):
+        with pytest.raises(TooLargeError, match="on cuda:1, but 1 MB is free"):
+            execute(job, Correlators(), backend=backend)
+    assert set(asked) == {"cuda:1"}
+
+
+@pytest.mark.parametrize("option", ["noise=2", "sampling=no", "tolerance=5", "max_hours=0"])
+def test_a_bad_option(option):
+    with pytest.raises(InputError, match=option.partition("=")[0]):
+        get_backend(f"fast:{option}")

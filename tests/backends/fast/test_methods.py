@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from backends.fast.cases import agrees, angles, ring, union, weights_for
 
 from qgt_core import (
     Correlators,
@@ -12,6 +13,7 @@ from qgt_core import (
     GraphHamiltonian,
     PauliSum,
     Probabilities,
+    Spins,
     checked_angles,
     correlations,
     execute,
@@ -21,51 +23,12 @@ from qgt_core import (
     measure_correlations,
 )
 from qgt_fast.chebyshev import spectrum
-from qgt_fast.light_cones import cones
-from qgt_fast.state_vector.vectors import Vectors
+from qgt_fast.light_cones import graph_states as cones
+from qgt_fast.state_vector.devices import Device
+from qgt_fast.state_vector.graph_states import GraphStates
 from support import finite_difference, random_graph
 
 pytest.importorskip("qgt_numpy")
-
-
-def angles(depth, heads=2):
-    return np.random.default_rng(depth).uniform(-1, 1, (heads, 2 * depth + 1))
-
-
-def weights_for(values):
-    return [np.random.default_rng(k).normal(size=v.shape) for k, v in enumerate(values)]
-
-
-def agrees(programs, observable=None, *, backend="fast", precision="double"):
-    """Compare values and gradients with numpy's, and return the results."""
-    observable, tolerance = observable or Correlators(), 1e-11 if precision == "double" else 5e-6
-    options = {"backend": backend, "precision": precision}
-    results = execute(programs, observable, **options)
-    wanted = [r.values for r in execute(programs, observable, backend="numpy")]
-    for result, values in zip(results, wanted, strict=True):
-        np.testing.assert_allclose(result.values, values, atol=tolerance, rtol=0)
-    weights = weights_for(wanted)
-    np.testing.assert_allclose(
-        gradients(programs, observable, weights, **options),
-        gradients(programs, observable, weights, backend="numpy"),
-        atol=50 * tolerance,
-        rtol=0,
-    )
-    return results
-
-
-def union(*graphs, seed=0):
-    """The graphs side by side, with their nodes shuffled together."""
-    firsts = np.cumsum([0, *(graph.n for graph in graphs)])
-    edges = np.concatenate([g.edges + first for g, first in zip(graphs, firsts, strict=False)])
-    whole = Graph.from_edges(int(firsts[-1]), edges, np.concatenate([g.couplings for g in graphs]))
-    return whole.relabel(np.random.default_rng(seed).permutation(whole.n))
-
-
-def ring(n, chords=(), weighted=False):
-    edges = [*((q, (q + 1) % n) for q in range(n)), *chords]
-    weights = np.random.default_rng(n).uniform(-1.5, 1.5, len(edges)) if weighted else None
-    return Graph.from_edges(n, edges, weights)
 
 
 SMALL = [
@@ -92,7 +55,7 @@ def test_closed_form_where_a_factor_is_zero():
 def test_closed_form_shared_by_threads_equals_light_cones(monkeypatch):
     monkeypatch.setenv("QGT_THREADS", "3")
     graph, own = ring(150, [(0, 70), (3, 71), (0, 2)], weighted=True), angles(1)
-    found = [cones.find(graph, 1, np.inf, np.inf)]
+    found = [cones.find(graph, 1, np.inf)]
     ((values, spins),) = cones.values(found, own, float)
     np.testing.assert_allclose(correlations(graph, own, backend="fast"), values, atol=1e-12)
     weights = weights_for([values])
@@ -126,7 +89,10 @@ def test_states_larger_than_a_block(hamiltonian, n, scale):
 def test_a_state_shared_by_threads_equals_light_cones(threads, monkeypatch):
     monkeypatch.setenv("QGT_THREADS", threads)
     graph, own = ring(21, [(0, 9), (4, 20), (13, 15)], weighted=True), angles(2, 1)
-    vectors, found = Vectors(0, 1, own, np.float64, "cpu"), [cones.find(graph, 2, np.inf, np.inf)]
+    vectors, found = (
+        GraphStates(0, 1, own, Device("cpu", np.float64)),
+        [cones.find(graph, 2, np.inf)],
+    )
     (by_state,), (by_cones,) = vectors.values([graph]), cones.values(found, own, float)
     for got, wanted in zip(by_state, by_cones, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-12)
@@ -150,7 +116,7 @@ def test_threads_share_a_batch_without_changing_a_bit(monkeypatch):
 def test_light_cones(depth, weighted):
     graphs = [random_graph(8, 0.1 + 0.1 * k, seed=k, weighted=weighted) for k in range(1, 4)]
     graphs, own = [*graphs, ring(11, [(0, 2)], weighted)], angles(depth)
-    found = [cones.find(graph, depth, np.inf, np.inf) for graph in graphs]
+    found = [cones.find(graph, depth, np.inf) for graph in graphs]
     wanted, solved = correlations(graphs, own, backend="numpy"), cones.values(found, own, float)
     for (values, _), expected in zip(solved, wanted, strict=True):
         np.testing.assert_allclose(values, expected, atol=1e-12)
@@ -248,6 +214,62 @@ def test_two_layers_on_mutag_equal_the_state_vector(data_dir):
     results = measure_correlations(graphs, angles(2, 1), backend="fast")
     assert all(r.method == "light cones" for g, r in zip(graphs, results, strict=True) if g.n > 17)
     chosen = [k for k, graph in enumerate(graphs) if 16 <= graph.n <= 18]
-    wanted = Vectors(0, 1, angles(2, 1), np.float64, "cpu").values([graphs[k] for k in chosen])
+    wanted = GraphStates(0, 1, angles(2, 1), Device("cpu", np.float64)).values(
+        [graphs[k] for k in chosen]
+    )
     for k, (values, _) in zip(chosen, wanted, strict=True):
         np.testing.assert_allclose(results[k].values, values, atol=1e-12)
+
+
+@pytest.mark.parametrize("hamiltonian", ["ising", "xy"])
+def test_chosen_pairs_and_spins_equal_those_among_all(hamiltonian):
+    """The dense part has no cones, so an Ising graph of three parts needs both methods."""
+    large = ring(40 if hamiltonian == "ising" else 9, [(0, 5)], weighted=True)
+    rng = np.random.default_rng(0)
+    for graph in (large, union(large, SMALL[3], SMALL[0])):
+        programs = graph_programs([graph], angles(2) / 2, hamiltonian)
+        pairs = np.concatenate([graph.edges[:, ::-1], rng.integers(graph.n, size=(60, 2))])
+        (every,), (some,) = (
+            execute(programs, Correlators(p), backend="fast") for p in (None, pairs)
+        )
+        np.testing.assert_allclose(some.values, every.values[:, *pairs.T], atol=1e-12)
+        for observable in (Correlators(pairs), Spins("ZY")):
+            weights = weights_for([execute(programs, observable, backend="fast")[0].values])
+
+            def total(own, graph=graph, observable=observable, weights=weights):
+                moved = graph_programs([graph], own, hamiltonian)
+                return np.vdot(weights[0], execute(moved, observable, backend="fast")[0].values)
+
+            (slopes,) = gradients(programs, observable, weights, backend="fast")
+            np.testing.assert_allclose(slopes, finite_difference(total, angles(2) / 2), atol=1e-6)
+
+
+def test_spins_by_component_equal_the_state_vector():
+    agrees(graph_programs([union(SMALL[2], SMALL[3], SMALL[0])], angles(2, 1)), Spins())
+
+
+def test_chosen_pairs_skip_what_they_do_not_need():
+    """No method could run the dense part, and no array over all pairs would fit."""
+    graph = Graph.from_edges(300_060, [*random_graph(60, 0.9).edges, *(ring(300_000).edges + 60)])
+    (found,) = execute(graph_programs([graph], angles(2)), Correlators([(70, 72)]), backend="fast")
+    np.testing.assert_allclose(
+        found.values[:, 0], correlations(ring(9), angles(2), backend="numpy")[:, 0, 2], atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_single_precision_reduces_large_phases_in_double(device):
+    if device == "torch":
+        pytest.importorskip("torch")
+    graph = Graph.from_edges(4, [(0, 1), (1, 2), (2, 3)], [1e9, 0.5, -3e8])
+    own, backend = [0.3, 0.7, 0.5, 0.4, 0.2], get_backend("fast", device=device)
+    found = correlations(graph, own, backend=backend, precision="single")
+    np.testing.assert_allclose(found, correlations(graph, own, backend="numpy"), atol=1e-5)
+
+
+def test_the_callers_autocast_does_not_reach_the_state():
+    torch = pytest.importorskip("torch")
+    for kind in (torch.bfloat16, torch.float16):
+        with torch.autocast("cpu", dtype=kind):
+            backend = get_backend("fast", device="torch")
+            agrees(graph_programs(SMALL[3:4], angles(2)), backend=backend, precision="single")

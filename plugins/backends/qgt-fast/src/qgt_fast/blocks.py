@@ -1,8 +1,10 @@
 """What the methods share about 3 x 3 blocks of correlators. Arrays lead with an axis of heads."""
 
+import math
+
 import numpy as np
 
-from qgt_core import Array
+from qgt_core import Array, Correlators, Observable, Spins
 
 IDENTITY = np.eye(3).ravel()
 
@@ -44,3 +46,42 @@ def through_products(weights: Array, spins: Array) -> Array:
     heads, n = spins.shape[:2]
     both = spins.swapaxes(1, 2).astype(weights.dtype) @ weights.reshape(heads, n, -1)
     return np.einsum("hajab->hjb", both.reshape(heads, 3, n, 3, 3))
+
+
+def summed(cotangent: Array, places: Array, count: int) -> Array:
+    """The cotangent of an array with ``count`` items, from that of ``array[:, places]``."""
+    from scipy.sparse import csc_array
+
+    heads, size, *rest = cotangent.shape
+    scatter = csc_array((np.ones(size), places, np.arange(size + 1)), (count, size))
+    flat = cotangent.reshape(heads, size, math.prod(rest))
+    return np.array([scatter @ own for own in flat]).reshape(heads, count, *rest)
+
+
+def spin_axes(spins: Spins) -> Array:
+    """The (3, axes) matrix that picks the wanted axes of a spin."""
+    return np.eye(3)[:, ["XYZ".index(axis) for axis in spins.axes]]
+
+
+def chosen(observable: Observable, correlators: Array, spins: Array) -> Array:
+    """The values of Correlators or Spins, from all correlators, less C[i, i], and all spins."""
+    if isinstance(observable, Spins):
+        return spins @ spin_axes(observable)
+    assert isinstance(observable, Correlators)
+    nodes = np.arange(spins.shape[1])
+    correlators[:, nodes, nodes] = np.eye(3)
+    return correlators if observable.pairs is None else correlators[:, *observable.pairs.T]
+
+
+def unchosen(observable: Observable, cotangent: Array, n: int) -> tuple[Array, Array]:
+    """The cotangents of the two arrays that :func:`chosen` reads."""
+    on_pairs, on_spins = np.zeros((len(cotangent), n, n, 3, 3)), np.zeros((len(cotangent), n, 3))
+    if isinstance(observable, Spins):
+        return on_pairs, cotangent @ spin_axes(observable).T
+    assert isinstance(observable, Correlators)
+    if observable.pairs is None:
+        on_pairs[...] = cotangent
+    else:
+        np.add.at(on_pairs, (slice(None), *observable.pairs.T), cotangent)
+    on_pairs[:, range(n), range(n)] = 0
+    return on_pairs, on_spins

@@ -54,6 +54,9 @@ kernel: Any = compiled(nogil=True, **_OPTIONS)
 helper: Any = numba.njit(forceinline=True, **_INNER, **_OPTIONS)
 """Decorates a function that only kernels call. It is inlined, and may not allocate."""
 
+subroutine: Any = numba.njit(**_INNER, **_OPTIONS)
+"""The same, but not inlined, which compiles sooner where it is called in many places."""
+
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """An array that starts on a vector boundary."""

@@ -1,10 +1,14 @@
-"""One pool of threads for the kernels, which release the GIL."""
+"""Threads that wait for the next kernel, for sharing one state.
+
+An evolution calls hundreds of kernels that take under a millisecond each, and all threads must
+end one before the next starts. Core's ``thread_map``, which serves everything else, starts new
+threads for each call.
+"""
 
 import ctypes
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
@@ -81,17 +85,3 @@ def spread(work: Callable[[int], T], workers: int) -> list[T]:
         if error is not None:
             raise error
     return [first, *(result for result, _ in answers)]
-
-
-def drain(work: Callable[[T], None], tasks: Sequence[T], workers: int) -> None:
-    """Do every task, each by the next free worker. An error or Ctrl-C drops those not begun."""
-    waiting = iter(tasks)
-
-    def run(_: int) -> None:
-        try:
-            for task in waiting:
-                work(task)
-        finally:
-            deque(waiting, maxlen=0)
-
-    spread(run, max(1, min(workers, len(tasks))))

@@ -3,6 +3,8 @@
 An index is cut into a high and a low half, so that sums weighted by Z become matrix products.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +14,7 @@ from torch import Tensor
 
 from qgt_core import Array, CapabilityError, TooLargeError
 from qgt_core.runs.resources import format_bytes
-from qgt_fast.state_vector.register import Register
+from qgt_fast.state_vector.register import ADD, APPLY, APPLY_TO_SECOND, OVERLAP, Gates, Register
 
 _QUBITS_PER_PRODUCT = 5
 
@@ -34,6 +36,26 @@ def require_device_memory(device: str, size: int, what: str, way_out: str) -> No
             f"{what} needs {format_bytes(size)} on {device}, but {format_bytes(free)} is free. "
             f"{way_out}"
         )
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """Switch off the caller's autocast, and say so plainly if another process fills the GPU."""
+    try:
+        with torch.autocast("cpu" if device == "torch" else "cuda", enabled=False):
+            yield
+    except torch.cuda.OutOfMemoryError:
+        raise TooLargeError(
+            f"{device} ran out of memory for a state vector; another process may be using it. "
+            'Use single precision, another GPU or device="cpu".'
+        ) from None
+
+
+def _exact_device(device: str) -> str:
+    """Tables are kept by device, and a bare "cuda" means another one after ``set_device``."""
+    if device == "cuda":
+        return f"cuda:{torch.cuda.current_device()}"
+    return "cpu" if device == "torch" else device
 
 
 @lru_cache(maxsize=32)
@@ -66,7 +88,7 @@ class TorchRegister(Register):
     """States are (items, real or imaginary, high half, low half) tensors."""
 
     def __init__(self, couplings: Array, xy: float, zz: float, dtype: Any, device: str) -> None:
-        self.device = "cpu" if device == "torch" else device
+        self.device = _exact_device(device)
         self.kind = torch.float64 if dtype == np.float64 else torch.float32
         self.high, self.low = _halves(couplings.shape[1], self.kind, self.device)
         super().__init__(couplings, xy, zz, dtype)
@@ -105,9 +127,40 @@ class TorchRegister(Register):
             turned = turned.reshape(self.items, 2, matrix.shape[2], -1).mT @ matrix
         state.copy_(turned.reshape(state.shape))
 
-    def phase(self, state: Tensor, times: Array) -> None:
-        angles = self.energies * self._tensor(-times[:, None, None])
+    def phase(self, state: Tensor, diagonal: Tensor, times: Array) -> None:
+        angles = diagonal * self._tensor(-times[:, None, None])
         _times(state, angles.cos(), angles.sin_())
+
+    def _signs(self, mask: int, other: int = 0) -> tuple[Tensor, Tensor]:
+        """z of the qubits in a mask, negated for those in ``other``, for each half of an index."""
+        bits = [q for q in range(self.n) if mask >> q & 1]
+        turn = self._tensor(np.array([1 - 2 * (other >> q & 1) for q in bits]))
+        return self.high[:, bits] * turn, self.low[:, bits] * turn
+
+    def gates(self, listed: Gates, first: Tensor, second: Tensor) -> Array:
+        sums = self._tensor(np.zeros((self.items, len(listed.masks))))
+        numbers = self._tensor(np.stack([listed.numbers.real, listed.numbers.imag]))[
+            ..., None, None
+        ]
+        for k, (flips, sign, controls, values, action) in enumerate(listed.masks.tolist()):
+            high, low = ((z < 0).sum(1) % 2 == 1 for z in self._signs(sign))
+            odd = high[:, None] ^ low
+            high, low = ((z >= 0).all(1) for z in self._signs(controls, values))
+            active = high[:, None] & low
+            source = second if action == APPLY_TO_SECOND else first
+            acted, moved = source.clone(), source if flips else source.clone()
+            for qubit in (q for q in range(self.n) if flips >> q & 1):
+                moved = _flipped(moved, qubit)
+            for part, own in ((acted, numbers[:, :, k, :2]), (moved, numbers[:, :, k, 2:])):
+                _times(part, *(torch.where(odd, n[:, 1], n[:, 0]) for n in own))
+            acted.add_(moved).mul_(active)
+            if action in (APPLY, APPLY_TO_SECOND):
+                source.mul_(~active).add_(acted)
+            elif action == ADD:
+                second.add_(acted)
+            elif action == OVERLAP:
+                sums[:, k] = acted.mul_(second).sum((1, 2, 3))
+        return _numbers(sums)
 
     def hop(self, plane: Tensor, other: Tensor, result: Tensor, numbers: Array) -> None:
         a, b, c, d, e = self._tensor(numbers.T)[..., None, None]

@@ -69,27 +69,25 @@ def _pull_back(register: Register, angles: Array, state: State, adjoint: State) 
     return slopes.T
 
 
-def measure(register: Register, angles: Array) -> tuple[Array, Array]:
-    """(items, n, n, 3, 3) correlators, undefined where i = j, and (items, n, 3) spins."""
-    n, state = register.n, _evolved(register, angles)
-    moments = np.empty((register.items, 3, 2, n, n))
+def _read(register: Register, state: State, last: Array) -> tuple[Array, Array]:
+    n, moments = register.n, np.empty((register.items, 3, 2, register.n, register.n))
     for k in range(3):
         if k:
             _turn(register, state, 1)
         moments[:, k] = register.moments(state)
     flat, (pairs, singles) = moments.reshape(register.items, -1), _places(n)
-    frames = last_mixer(angles[-1]) @ _AXES
+    frames = last_mixer(last) @ _AXES
     values = flat.take(pairs, axis=1) @ on_pairs(frames).swapaxes(1, 2)
     return values.reshape(-1, n, n, 3, 3), flat.take(singles, axis=1) @ frames.swapaxes(1, 2)
 
 
-def gradient(register: Register, angles: Array, on_values: Array, on_spins: Array) -> Array:
-    """The (items, 2p + 1) gradients of :func:`measure`, for cotangents that are 0 where i = j."""
-    n, frames = register.n, last_mixer(angles[-1]) @ _AXES
+def _adjoint(
+    register: Register, state: State, last: Array, on_values: Array, on_spins: Array
+) -> State:
+    """The weighted sum of the operators that :func:`_read` measures, times the state."""
+    n, frames = register.n, last_mixer(last) @ _AXES
     weights = (on_values.reshape(-1, n * n, 9) @ on_pairs(frames)).reshape(on_values.shape)
-    weights = symmetric(weights)
-    singles = on_spins @ frames
-    state, adjoint = _evolved(register, angles), register.zeros()
+    weights, singles, adjoint = symmetric(weights), on_spins @ frames, register.zeros()
     for _ in range(2):
         _turn(register, state, 1)
     for k in (2, 1, 0):
@@ -99,18 +97,29 @@ def gradient(register: Register, angles: Array, on_values: Array, on_spins: Arra
         if k:
             _turn(register, state, -1)
             _turn(register, adjoint, -1)
-    return _pull_back(register, angles, state, adjoint)
+    return adjoint
 
 
-def final_state(register: Register, angles: Array) -> State:
-    """The state after all layers, turned back."""
+def measure(register: Register, angles: Array) -> tuple[Array, Array]:
+    """(items, n, n, 3, 3) correlators, undefined where i = j, and (items, n, 3) spins."""
+    return _read(register, _evolved(register, angles), angles[-1])
+
+
+def gradient(register: Register, angles: Array, on_values: Array, on_spins: Array) -> Array:
+    """The (items, 2p + 1) gradients of :func:`measure`, for cotangents that are 0 where i = j."""
     state = _evolved(register, angles)
-    register.mix(state, angles[-1])
-    return register.weigh(state, _twist(register.n, -1))
-
-
-def state_gradient(register: Register, angles: Array, state: State, adjoint: State) -> Array:
-    """The gradient of <O>, from :func:`final_state` and O times it. It changes both."""
-    for vector in (state, adjoint):
-        register.mix(register.weigh(vector, _twist(register.n, 1)), -angles[-1])
+    adjoint = _adjoint(register, state, angles[-1], on_values, on_spins)
     return _pull_back(register, angles, state, adjoint)
+
+
+def measure_state(register: Register, state: State) -> tuple[Array, Array]:
+    """:func:`measure` for any state, which it uses up."""
+    return _read(register, register.weigh(state, _twist(register.n, 1)), np.zeros(register.items))
+
+
+def adjoint_of(register: Register, state: State, on_values: Array, on_spins: Array) -> State:
+    """Where the gradient of :func:`measure_state` starts."""
+    register.weigh(state, _twist(register.n, 1))
+    adjoint = _adjoint(register, state, np.zeros(register.items), on_values, on_spins)
+    register.weigh(state, _twist(register.n, -1))
+    return register.weigh(adjoint, _twist(register.n, -1))

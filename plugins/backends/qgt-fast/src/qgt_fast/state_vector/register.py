@@ -1,7 +1,8 @@
 """The primitives that a device supplies to the state-vector method, and what they share."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +13,45 @@ State = Any
 """A batch of states, in the device's own form. Primitives change it in place."""
 
 
+FLIP, SIGN, CONTROLS, VALUES, ACTION = range(5)
+APPLY, APPLY_TO_SECOND, ADD, OVERLAP = range(4)
+"""What to do with a gate M and two states: first <- M first, second <- M second,
+second += M first, or find Re <second| M |first>."""
+
+
+class Gates(NamedTuple):
+    """Operators M of a form that covers every gate and Pauli word:
+
+        (M psi)[x] = d[p] psi[x] + o[p] psi[x ^ FLIP], where p is the parity of x & SIGN.
+
+    Only the x with x & CONTROLS == VALUES take part.
+    """
+
+    masks: Array
+    """(gates, 5) integers."""
+    numbers: Array
+    """(items or 1, gates, 4) complex d[0], d[1], o[0], o[1]."""
+
+
 class Register(ABC):
     """A batch of n-qubit systems, each with H = the sum of w_ij (xy (XX + YY) + zz ZZ).
 
     Qubit k is bit k of an index. Arrays of angles and results have one row for each item.
 
     Args:
-        couplings: The symmetric (items, n, n) matrices w.
+        couplings: The symmetric (items, n, n) matrices w. If xy is 0, w_ii is a field zz Z_i.
     """
 
     def __init__(self, couplings: Array, xy: float, zz: float, dtype: Any) -> None:
         self.items, self.n = couplings.shape[:2]
         self.couplings, self.xy, self.zz, self.dtype = couplings, xy, zz, dtype
         self.hops = 2 * xy * couplings if xy else None
-        self.energies = self.quadratic(zz * couplings)
+        self.series_tolerance = 1e-13 if dtype == np.float64 else 1e-7
+
+    @cached_property
+    def energies(self) -> Any:
+        """H's diagonal."""
+        return self.quadratic(self.zz * self.couplings)
 
     @abstractmethod
     def quadratic(self, forms: Array) -> Any:
@@ -40,8 +66,12 @@ class Register(ABC):
         """Apply exp(-i angle Y) to every qubit."""
 
     @abstractmethod
-    def phase(self, state: State, times: Array) -> None:
-        """Apply exp(-i time energies)."""
+    def phase(self, state: State, diagonal: Any, times: Array) -> None:
+        """Apply exp(-i time diagonal)."""
+
+    @abstractmethod
+    def gates(self, listed: Gates, first: State, second: State) -> Array:
+        """Do each gate's action in turn. Returns the (items, gates) overlaps, or zeros."""
 
     @abstractmethod
     def hop(self, plane: Any, other: Any, result: State, numbers: Array) -> None:
@@ -91,13 +121,21 @@ class Register(ABC):
                 self.hop(current, other, result, row)
                 current, other = other, current
 
+    def _turn_phases(self, state: State, times: Array) -> None:
+        if self.dtype == np.float32:
+            phases = self.zz * times[:, None, None] * self.couplings
+            if np.abs(phases).max() > np.pi:  # Whole turns would use up the few digits.
+                phases -= 2 * np.pi * np.rint(phases / (2 * np.pi))
+                return self.phase(state, self.quadratic(phases), np.ones(self.items))
+        return self.phase(state, self.energies, times)
+
     def evolve(self, state: State, times: Array, *, real: bool = False) -> None:
         """Apply exp(-i time H), exactly to rounding. A ``real`` state takes half the work."""
         if self.hops is None:
-            self.phase(state, times)
+            self._turn_phases(state, times)
             return
         centre, radius = spectrum(self.couplings, self.xy, self.zz)
-        terms = series(radius * times, 1e-13 if self.dtype == np.float64 else 1e-7).T
+        terms = series(radius * times, self.series_tolerance).T
         numbers = np.empty((len(terms) - 1, self.items, 3))
         numbers[..., 0], numbers[..., 1], numbers[..., 2] = 2 / radius, centre, -1
         numbers[0, :, 0], numbers[0, :, 2] = 1 / radius, 0

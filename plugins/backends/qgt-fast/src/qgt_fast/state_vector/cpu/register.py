@@ -8,8 +8,8 @@ import numpy as np
 from qgt_core import Array
 from qgt_fast.native.buffers import recycled_empty
 from qgt_fast.native.threads import spread
-from qgt_fast.state_vector import kernels, readout
-from qgt_fast.state_vector.register import Register
+from qgt_fast.state_vector.cpu import evolution, gates, readout
+from qgt_fast.state_vector.register import ACTION, OVERLAP, Gates, Register
 
 _FIRST_TILE = 14  # Qubits whose amplitudes fit the second-level cache.
 _LATER_TILE = 8
@@ -19,6 +19,7 @@ _NO_SUMS = np.empty((0, 0))
 
 @cache
 def _tiles(n: int) -> list[tuple[int, int, int]]:
+    """The (run, low, high) of each pass of ``evolution.rotate``."""
     later = [(_RUN, q, min(q + _LATER_TILE, n)) for q in range(_FIRST_TILE, n, _LATER_TILE)]
     return [(0, 0, min(n, _FIRST_TILE)), *later]
 
@@ -44,26 +45,36 @@ class CpuRegister(Register):
     def _empty(self) -> Array:
         return recycled_empty((self.items, 2, 1 << self.n), self.dtype)
 
+    def _no_diagonal(self) -> Array:
+        return np.empty((0, 0), self.dtype)
+
     def quadratic(self, forms: Array) -> Array:
         table = recycled_empty((self.items, 1 << self.n), self.dtype)
-        self._run(kernels.quadratic, forms, table)
+        self._run(evolution.quadratic, forms, table)
         return table
 
     def weigh(self, state: Array | None, factors: Array) -> Array:
         target = self._empty() if state is None else state
-        self._run(kernels.weigh, target, factors, state is None)
+        self._run(evolution.weigh, target, factors, state is None)
         return target
 
     def mix(self, state: Array, angles: Array) -> None:
         for tile in _tiles(self.n):
-            self._run(kernels.rotate, state, angles, *tile)
+            self._run(evolution.rotate, state, angles, *tile)
 
-    def phase(self, state: Array, times: Array) -> None:
-        self._run(kernels.phase, state, self.energies, times)
+    def phase(self, state: Array, diagonal: Array, times: Array) -> None:
+        self._run(evolution.phase, state, diagonal, times)
+
+    def gates(self, listed: Gates, first: Array, second: Array) -> Array:
+        masks, numbers = listed
+        if self.workers == 1 or (masks[:, ACTION] == OVERLAP).all():
+            return self._sum(gates.run, (len(masks),), masks, numbers, first, second)
+        each = [(masks[k : k + 1], numbers[:, k : k + 1].copy()) for k in range(len(masks))]
+        return np.hstack([self._sum(gates.run, (1,), *gate, first, second) for gate in each])
 
     def hop(self, plane: Array, other: Array, result: Array, numbers: Array) -> None:
-        energies = self.energies if self.zz else self.energies[:0]
-        self._run(kernels.hop, plane, other, result, self.hops, energies, numbers)
+        energies = self.energies if self.zz else self._no_diagonal()
+        self._run(evolution.hop, plane, other, result, self.hops, energies, numbers)
 
     def moments(self, state: Array) -> Array:
         return self._sum(readout.moments, (2, self.n, self.n), state)
@@ -73,10 +84,10 @@ class CpuRegister(Register):
 
     def mixer_overlap(self, adjoint: Array, state: Array) -> Array:
         fields = -np.eye(self.n)[None]  # -iY is -Z X.
-        return self._sum(readout.act, (), state, adjoint, fields, self.energies)
+        return self._sum(readout.act, (), state, adjoint, fields, self._no_diagonal())
 
     def overlap(self, adjoint: Array, state: Array, diagonal: Array | None = None) -> Array:
-        weights = self.energies[:0] if diagonal is None else diagonal
+        weights = self._no_diagonal() if diagonal is None else diagonal
         return self._sum(readout.overlap, (), adjoint, state, weights)
 
     def plane(self, state: Array, part: int) -> Array:

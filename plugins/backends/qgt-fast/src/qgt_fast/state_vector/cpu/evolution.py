@@ -1,8 +1,4 @@
-"""Kernels that evolve a batch of states.
-
-A batch has shape (items, 2, 2**n): a real and an imaginary plane. Bit k of an index is qubit k,
-and z_k is +1 where it is clear. Each kernel does the share of ``worker`` among ``workers``.
-"""
+"""Kernels that evolve a batch of states."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Runs plans: each distinct part once, by its method, then joins the parts of each graph."""
+"""All correlators of planned graphs: each distinct part once, by its method, then joined."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,25 +7,27 @@ import numpy as np
 
 from qgt_core import Array
 from qgt_fast import blocks
-from qgt_fast.planning.planner import Part, Plan
-from qgt_fast.state_vector.vectors import Vectors
+from qgt_fast.planning.components import Part, Plan
+from qgt_fast.state_vector.graph_states import GraphStates
 
 
-def _rates(vectors: Vectors) -> Array:
+def zz_rates(states: GraphStates) -> Array:
     """The factor on each angle that moves the strength of ZZ into the times."""
-    return np.resize([1, vectors.zz], vectors.angles.shape[1])
+    return np.resize([1, states.zz], states.angles.shape[1])
 
 
-def _solve(parts: Sequence[Part], vectors: Vectors) -> list[tuple[Array, Array]]:
+def _solve(parts: Sequence[Part], states: GraphStates) -> list[tuple[Array, Array]]:
     """Each part's correlators and spins. A part that repeats gets a copy."""
     keys = [part.key for part in parts]
     distinct = dict(zip(keys, parts, strict=True))
     by_state = {key: part.graph for key, part in distinct.items() if not part.cones}
-    found = dict(zip(by_state, vectors.values([*by_state.values()]), strict=True))
+    found = dict(zip(by_state, states.values([*by_state.values()]), strict=True))
     if by_cones := {key: part.cones for key, part in distinct.items() if part.cones}:
-        from qgt_fast.light_cones import cones
+        from qgt_fast.light_cones import graph_states as cones
 
-        solved = cones.values([*by_cones.values()], vectors.angles * _rates(vectors), vectors.dtype)
+        solved = cones.values(
+            [*by_cones.values()], states.angles * zz_rates(states), states.device.dtype
+        )
         found.update(zip(by_cones, solved, strict=True))
     results = []
     for key in keys:
@@ -46,25 +48,25 @@ def _block(part: Part) -> tuple[Any, ...]:
     return slice(None), part.nodes[:, None], part.nodes
 
 
-def values(plans: Sequence[Plan], vectors: Vectors) -> list[Array]:
+def values(plans: Sequence[Plan], states: GraphStates) -> list[Array]:
     """Each graph's (heads, n, n, 3, 3) correlators. Across parts they are products of spins."""
-    solved = iter(_solve([part for plan in plans for part in plan.parts], vectors))
+    solved = iter(_solve([part for plan in plans for part in plan.parts], states))
     results = []
     for plan in plans:
         own = [next(solved) for _ in plan.parts]
         joined = own[0][0]
         if len(own) > 1:
-            joined = blocks.products(_joined_spins(plan, own).astype(vectors.dtype))
+            joined = blocks.products(_joined_spins(plan, own).astype(states.device.dtype))
             for part, (block, _) in zip(plan.parts, own, strict=True):
                 joined[_block(part)] = block
         results.append(joined)
     return results
 
 
-def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Array]) -> Array:
+def gradients(plans: Sequence[Plan], states: GraphStates, cotangents: Sequence[Array]) -> Array:
     """The (graphs, heads, 2p + 1) gradients of sum(cotangent * correlators)."""
-    solved = iter(_solve([p for plan in plans if plan.parts[1:] for p in plan.parts], vectors))
-    jobs: tuple[list[Any], list[Any]] = ([], [])
+    solved = iter(_solve([p for plan in plans if plan.parts[1:] for p in plan.parts], states))
+    by_method: tuple[list[Any], list[Any]] = ([], [])
     for index, (plan, cotangent) in enumerate(zip(plans, cotangents, strict=True)):
         shares = [(cotangent, np.zeros((*cotangent.shape[:2], 3)))]
         if plan.parts[1:]:
@@ -75,16 +77,16 @@ def gradients(plans: Sequence[Plan], vectors: Vectors, cotangents: Sequence[Arra
             on_spins = blocks.through_products(across, spins)
             shares = [(cotangent[_block(part)], on_spins[:, part.nodes]) for part in plan.parts]
         for part, share in zip(plan.parts, shares, strict=True):
-            jobs[bool(part.cones)].append((index, part.cones or part.graph, share))
-    slopes = np.zeros((len(plans), *vectors.angles.shape))
-    if jobs[False]:
-        owners, graphs, weights = zip(*jobs[False], strict=True)
-        np.add.at(slopes, list(owners), vectors.gradients(graphs, weights))
-    if jobs[True]:
-        from qgt_fast.light_cones import cones
+            by_method[bool(part.cones)].append((index, part.cones or part.graph, share))
+    slopes = np.zeros((len(plans), *states.angles.shape))
+    if by_method[False]:
+        owners, graphs, weights = zip(*by_method[False], strict=True)
+        np.add.at(slopes, list(owners), states.gradients(graphs, weights))
+    if by_method[True]:
+        from qgt_fast.light_cones import graph_states as cones
 
-        owners, covers, weights = zip(*jobs[True], strict=True)
-        rates = _rates(vectors)
-        found = cones.gradients(covers, vectors.angles * rates, weights)
+        owners, own_cones, weights = zip(*by_method[True], strict=True)
+        rates = zz_rates(states)
+        found = cones.gradients(own_cones, states.angles * rates, weights)
         np.add.at(slopes, list(owners), found * rates)
     return slopes

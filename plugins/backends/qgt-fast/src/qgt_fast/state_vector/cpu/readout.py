@@ -1,7 +1,4 @@
-"""Kernels that measure a batch of states, laid out as in :mod:`qgt_fast.state_vector.kernels`.
-
-Sums go to ``sums[worker]`` in double precision.
-"""
+"""Kernels that measure a batch of states. Their sums are in double precision."""
 
 import numpy as np
 
@@ -23,7 +20,7 @@ from qgt_fast.native.simd import (
     total,
     unzip,
 )
-from qgt_fast.state_vector.kernels import BLOCK
+from qgt_fast.state_vector.cpu.evolution import BLOCK
 
 _HALF = BLOCK // 2
 _ACT_BLOCK = 1024
