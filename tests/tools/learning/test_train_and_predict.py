@@ -9,7 +9,7 @@ import pytest
 
 from qgt_core import Model, QgtWarning, registry
 from qgt_data.learning import PredictJob, predict_run
-from support import qgt, qgt_error, qgt_json
+from support import ROOT, qgt, qgt_error, qgt_json
 
 pytest.importorskip("rdkit")
 
@@ -169,6 +169,12 @@ def test_a_format_1_run_of_a_node_task_gives_a_row_for_each_named_node(tmp_path)
         predict_run(job, "old", lambda folder: Degrees())
     found = {row["node"]: float(row["degree_prediction"]) for row in read("p.csv")}
     assert found == {"Ann": 1, "Bo": 2, "Cy": 1}
+
+
+def test_a_packs_own_run_goes_to_its_own_command():
+    pytest.importorskip("qgt_graphqntk")
+    run = ROOT / "tests/models/graphqntk/first_release"
+    assert qgt_json("predict", run, "tiny") == qgt_json("qntk", "predict", run, "tiny")
 
 
 def test_mistakes_are_named_before_any_work():

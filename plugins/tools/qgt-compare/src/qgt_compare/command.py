@@ -11,7 +11,7 @@ import click
 import qgt_compare
 import qgt_data
 from qgt_compare.scores import METRICS
-from qgt_core import StateEvolver, registry
+from qgt_core import registry
 from qgt_core.cli.options import (
     backend_options,
     claim_output,
@@ -32,12 +32,11 @@ _BYTES_PER_PAIR_OF_GRAPHS = 40
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
-def _spreading(graphs: int, backend: StateEvolver | None) -> AbstractContextManager[Any]:
+def _spreading(graphs: int, *, local: bool) -> AbstractContextManager[Any]:
     """A process for each core, as far as memory allows, unless there is a cluster or a device."""
     each = _BYTES_PER_PROCESS + _BYTES_PER_PAIR_OF_GRAPHS * graphs**2
     workers = min(thread_count(), _MOST_PROCESSES, int(available_memory() / each))
     installed = all(plugin.version for plugin in registry.plugins())
-    local = backend is None or backend.capabilities.local
     if workers < 2 or not (installed and local) or not isinstance(current_executor(), InProcess):
         return nullcontext()
     from qgt_compare.running.processes import LocalProcesses
@@ -102,7 +101,9 @@ def compare(
     out = out or _new_folder(dataset.name)
     claim_output(out, overwrite=overwrite, model="compare")
     names = None if models is None else [n.strip() for n in _COMMA_OUTSIDE_BRACKETS.split(models)]
-    with _spreading(len(dataset), settings["backend"]):
+    backend, own_backends = settings["backend"], ":backend=" in (models or "")
+    local = not own_backends and (backend is None or backend.capabilities.local)
+    with _spreading(len(dataset), local=local):
         result = qgt_compare.compare(dataset, names, **settings)
     qgt_compare.write_comparison(result, out, overwrite=overwrite)
     text = f"{result}\nReport: {out / 'report.html'}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qgt_compare.folds import plan_folds
+from qgt_compare.folds import Plan, plan_folds
 from qgt_compare.results import Comparison, Row, summarised
 from qgt_compare.running.entrants import Entrant, find_entrants
 from qgt_compare.running.fitting import Data, Fit, predictions_in, run_fit
@@ -16,7 +16,7 @@ from qgt_compare.verdict import interval_rule, judge
 from qgt_core import Array, Backend, CapabilityError, InputError, Progress, get_backend
 from qgt_core.cache import Arrays, content_key, current_cache, source_hash
 from qgt_core.executors import resumable_map
-from qgt_data import Dataset, Split, as_dataset
+from qgt_data import Dataset, Split, Task, as_dataset
 from qgt_data.learning import Predictions, all_targets, positive_class
 
 _FEWEST_ROWS = 6
@@ -51,6 +51,16 @@ def _examples(data: Data, test: Array) -> tuple[int, ...]:
     return tuple(dict.fromkeys([*(k for k in small if k in first), *small]))[:_EXAMPLES]
 
 
+def _fits(data: Data, entrants: Sequence[Entrant], plan: Plan) -> list[Fit]:
+    """Attention is recorded in the first fold, unless that would send more work to a device."""
+    examples = () if data.per_node else _examples(data, plan.splits[0].test)
+    return [
+        Fit(entrant, seed, split, examples if entrant.local and not k else ())
+        for entrant in entrants
+        for k, (split, seed) in enumerate(zip(plan.splits, plan.seeds, strict=True))
+    ]
+
+
 def _run_fits(
     dataset: Dataset, data: Data, fits: Sequence[Fit], skipped: dict[str, str]
 ) -> dict[str, list[Arrays]]:
@@ -67,6 +77,9 @@ def _run_fits(
                 skipped.setdefault(fit.entrant.name, str(outcome["problem"]))
                 current_cache().discard("folds", key or "")
             progress.advance(note=fit.entrant.name)
+    if outcomes.keys() <= skipped.keys():
+        causes = " ".join(f"{name}: {why}" for name, why in skipped.items())
+        raise CapabilityError(f"No model could run. {causes}")
     return {name: own for name, own in outcomes.items() if name not in skipped}
 
 
@@ -102,7 +115,7 @@ def _scoring_notes(data: Data, metric: str, unranked: list[str], left_out: int) 
     if data.y.ndim == 2:
         unit = " Errors are in each one's standard deviations." * (data.task == "regression")
         notes.append(f"Scores are means over {data.y.shape[1]} targets.{unit}")
-    if unranked:
+    if unranked and data.task == "classification":
         names = ", ".join(unranked)
         notes.append(f"Without probabilities, the AUCs of {names} come from predicted classes.")
     if left_out:
@@ -124,7 +137,7 @@ def compare(
     models: Sequence[str] | None = None,
     *,
     y: Any = None,
-    task: str | None = None,
+    task: Task | None = None,
     split: str | None = None,
     folds: int | None = None,
     repeats: int = 1,
@@ -155,38 +168,25 @@ def compare(
     if not isinstance(dataset, Dataset) or y is not None or task is not None:
         dataset = as_dataset(dataset, y, task)
     _check_targets(dataset)
-    task, metric = str(dataset.task), checked_metric(metric, str(dataset.task))
+    assert dataset.task is not None
+    task, metric = dataset.task, checked_metric(metric, dataset.task)
     dataset = _shuffled(dataset, seed) if shuffle_labels else dataset
     y, per_node = all_targets(dataset), dataset.node_targets is not None
     data = Data(dataset.graphs, y.ravel() if y.size == len(y) else y, task, per_node)
     evolver = get_backend(backend) if isinstance(backend, str) else backend
     shared = {"backend": evolver, "shots": shots}
-    entrants, skipped = find_entrants(
-        [models] if isinstance(models, str) else models, dataset, shared
-    )
-    splits, seeds, notes = plan_folds(dataset, split, folds, repeats, seed)
-    if metric is not None and not Scorer(task, data.y, splits).defined_folds(metric):
+    names = [models] if isinstance(models, str) else models
+    entrants, skipped = find_entrants(names, dataset, shared)
+    plan = plan_folds(dataset, split, folds, repeats, seed)
+    scorer = Scorer(task, data.y, plan.splits)
+    if metric is not None and not scorer.defined_folds(metric):
         raise InputError(f"No fold has test targets that give {metric}. Choose another --metric.")
-    drawn = not per_node and (evolver is None or evolver.capabilities.local)
-    examples = _examples(data, splits[0].test) if drawn else ()
-    fits = [
-        Fit(entrant, seeds[k], own, () if k else examples)
-        for entrant in entrants
-        for k, own in enumerate(splits)
-    ]
-    outcomes = _run_fits(dataset, data, fits, skipped)
-    if not outcomes:
-        causes = " ".join(f"{name}: {why}" for name, why in skipped.items())
-        raise CapabilityError(f"No model could run. {causes}")
+    outcomes = _run_fits(dataset, data, _fits(data, entrants, plan), skipped)
 
-    scorer = Scorer(task, data.y, splits)
     unranked = [name for name, own in outcomes.items() if "probabilities" not in own[0]]
-    unranked = unranked if task == "classification" else []
     metric = metric or scorer.default_metric(probabilities=not unranked)
     kept = scorer.defined_folds(metric)
-    notes += _scoring_notes(data, metric, unranked, len(splits) - len(kept))
-    notes += _option_notes(entrants, shared)
-    scorer = replace(scorer, splits=[splits[k] for k in kept])
+    scorer = replace(scorer, splits=[plan.splits[k] for k in kept])
     outcomes = {name: [own[k] for k in kept] for name, own in outcomes.items()}
 
     settings = {"folds": folds, "repeats": repeats, "seed": seed, "shuffle_labels": shuffle_labels}
@@ -197,7 +197,13 @@ def compare(
         if entrant.name in outcomes:
             _add_row(result, entrant, outcomes[entrant.name], scorer)
     warned = [(name, str(n)) for name, own in outcomes.items() for fit in own for n in fit["notes"]]
-    result.notes = [*summarised(("", note) for note in dataset.notes), *notes, *summarised(warned)]
+    result.notes = [
+        *summarised(("", note) for note in dataset.notes),
+        *plan.notes,
+        *_scoring_notes(data, metric, unranked, len(plan.splits) - len(kept)),
+        *_option_notes(entrants, shared),
+        *summarised(warned),
+    ]
     found = {name: [predictions_in(fit) for fit in own] for name, own in outcomes.items()}
     judge(result, entrants, interval_rule(scorer, metric, found))
     return result

@@ -79,7 +79,7 @@ class Scorer:
         """One that always guessing the commonest class cannot fool."""
         if self.task == "regression":
             return "mae"
-        two_classes = self.y.ndim == 2 or len(np.unique(self.y[self.splits[0].train])) == 2
+        two_classes = self.y.ndim == 2 or len(np.unique(self.y[np.hstack(self.splits[0])])) == 2
         ranks = two_classes and probabilities and self.defined_folds("roc-auc")
         return "roc-auc" if ranks else "balanced-accuracy"
 

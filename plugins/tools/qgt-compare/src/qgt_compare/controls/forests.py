@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from qgt_compare.controls.constant import Control
 from qgt_compare.controls.molecules import descriptor_table
-from qgt_core import Array, Graph
+from qgt_core import Array, Graph, InputError
 from qgt_core.runs.resources import thread_count
 from qgt_data.chemistry import fingerprints
 
 _LARGEST = 1e30  # Trees work in single precision.
 _MOST_LABELS = 500
+_MOST_TREES = 10_000
 
 
 class Forest(Control):
@@ -21,8 +22,10 @@ class Forest(Control):
 
     leaf_size = 1
 
-    def __init__(self, task: str, seed: int = 0, trees: int = 300) -> None:
+    def __init__(self, task: str, seed: int = 0, trees: int = 200) -> None:
         super().__init__(task, seed)
+        if not isinstance(trees, int | np.integer) or not 1 <= trees <= _MOST_TREES:
+            raise InputError(f"trees must be a whole number from 1 to {_MOST_TREES:,}.")
         self.trees = trees
 
     def table(self, graphs: Sequence[Graph]) -> Array:
@@ -30,7 +33,8 @@ class Forest(Control):
         raise NotImplementedError
 
     def _finite_table(self, graphs: Sequence[Graph]) -> Array:
-        return np.nan_to_num(self.table(graphs)).clip(-_LARGEST, _LARGEST)
+        table = self.table(graphs)
+        return np.clip(table, -_LARGEST, _LARGEST, out=table).astype(np.float32, copy=False)
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -83,12 +87,9 @@ def _statistics(graph: Graph) -> Array:
 class GraphStatistics(Forest):
     """A random forest on counts of node labels, and statistics of degrees, weights and features."""
 
-    def __init__(self, task: str, seed: int = 0, trees: int = 200) -> None:
-        super().__init__(task, seed, trees)
-
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
         given = [graph.node_labels for graph in graphs if graph.node_labels is not None]
-        labels, counts = np.unique(np.concatenate(given or [[]]), return_counts=True)
+        labels, counts = np.unique(np.concatenate(given or [np.zeros(0)]), return_counts=True)
         self._labels = labels[np.argsort(-counts, kind="stable")[:_MOST_LABELS]]
         return super().fit(graphs, y)
 

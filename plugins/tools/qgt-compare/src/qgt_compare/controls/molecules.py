@@ -1,8 +1,8 @@
 """What chemists' controls see of a molecule, and the Tanimoto kernel."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse
@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 from qgt_core import Array, Graph, Kernel
 from qgt_data.chemistry import descriptors, fingerprints
 
-_described: WeakKeyDictionary[Graph, Array] = WeakKeyDictionary()
+
+@functools.lru_cache(maxsize=2**16)
+def _described(graph: Graph) -> Array:
+    return descriptors([graph], full=True)[0].astype(np.float32)
 
 
 def descriptor_table(graphs: Sequence[Graph]) -> Array:
     """All of RDKit's descriptors. They take milliseconds each, so folds and targets share them."""
-    new = [graph for graph in graphs if graph not in _described]
-    _described.update(zip(new, descriptors(new, full=True), strict=True))
-    return np.array([_described[graph] for graph in graphs])
+    return np.array([_described(graph) for graph in graphs])
 
 
 def _unary(counts: Array, most: int) -> Any:

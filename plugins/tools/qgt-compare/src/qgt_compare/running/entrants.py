@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qgt_core import (
@@ -12,6 +12,7 @@ from qgt_core import (
     InputError,
     PluginError,
     StateEvolver,
+    get_backend,
     registry,
     split_options,
 )
@@ -50,8 +51,10 @@ class Entrant:
     quantum: bool = False
 
     @property
-    def bare_name(self) -> str:
-        return split_options(self.name)[0]
+    def local(self) -> bool:
+        """False if it sends work to a device or a service."""
+        backend = self.options.get("backend")
+        return not isinstance(backend, StateEvolver) or backend.capabilities.local
 
     @property
     def description(self) -> str:
@@ -88,16 +91,20 @@ class Entrant:
 
 
 def _look_up(name: str, shared: Mapping[str, Any]) -> Entrant:
-    """The model of that name, else the kernel."""
+    """The model or kernel of that name: this process's first, and then a model first."""
     bare = split_options(name)[0]
     listed = [p for kind in _KINDS for p in registry.plugins(kind)]
+    listed.sort(key=lambda p: bool(p.version))
     if (found := next((p for p in listed if p.name == bare), None)) is None:
         raise PluginError(
             f"No model or kernel named {bare!r} is installed. Installed: "
             f"{', '.join(sorted({p.name for p in listed}))}. docs/install.md lists the extras."
         )
     plugin, package = registry.load(found.kind, bare), found.version and found.distribution
-    return Entrant(name, found.kind, plugin, checked_options(name, plugin, shared), package)
+    options = checked_options(name, plugin, shared)
+    if isinstance(options.get("backend"), str):  # One for all folds, so that they share a budget.
+        options["backend"] = get_backend(options["backend"])
+    return Entrant(name, found.kind, plugin, options, package)
 
 
 def _misfit(entrant: Entrant, dataset: Dataset) -> str:
@@ -123,11 +130,10 @@ def _ready(entrant: Entrant, task: str) -> Entrant:
             raise InputError(f"Cannot build {entrant.name}: {error}") from None
         raise CapabilityError(f"It cannot be built: {error}") from None
     own = built.kernels[0] if entrant.kind == "kernel" else built
-    said = [getattr(part, "quantum", None) for part in (own, entrant.plugin)]
-    quantum = next((value for value in said if isinstance(value, bool)), None)
-    if quantum is None:
+    quantum = getattr(own, "quantum", False if entrant.kind == "kernel" else None)
+    if not isinstance(quantum, bool):
         raise CapabilityError("It does not say whether it is quantum. Set its `quantum`.")
-    return Entrant(**vars(entrant) | {"quantum": quantum})
+    return replace(entrant, quantum=quantum)
 
 
 def _installed() -> list[str]:

@@ -1,6 +1,7 @@
 """``qgt train`` and ``qgt predict``, for any plugin of kind "model"."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,7 +19,7 @@ _PREFIX = "model "
 
 def _shared(name: str, backend: Backend, shots: int | None) -> dict[str, object]:
     """``--backend`` and ``--shots``, once the model is known to take those that were given."""
-    shared = {"backend": backend, "shots": shots}
+    shared: dict[str, object] = {"backend": backend, "shots": shots}
     taken = checked_options(name, registry.load("model", split_options(name)[0]), shared)
     for key, value in shared.items():
         if value is not None and key not in taken:
@@ -56,17 +57,33 @@ def train(model: str, job: TrainJob, backend: Backend, shots: int | None, seed: 
     report(job.as_json, run.result, f"{run.scores}\nWrote the model to {run.out}.")
 
 
-@click.command()
+class _AnyRun(click.Command):
+    """Hands the run of a pack's own train command to that pack's predict command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[__name__] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        run = ctx.params["run"]
+        if (kind := str(read_run(run)["model"])).startswith(_PREFIX):
+            return super().invoke(ctx)
+        own = getattr(registry.load("command", kind), "commands", {}).get("predict")
+        if own is None:
+            raise InputError(f"{run} comes from `qgt {kind}`, and holds no model to predict with.")
+        with own.make_context(f"{kind} predict", ctx.meta[__name__], ctx.parent) as context:
+            return own.invoke(context)
+
+
+@click.command(cls=_AnyRun)
 @predict_options
 @backend_options
 @shots_option
 @compute_options
 def predict(job: PredictJob, backend: Backend, shots: int | None) -> None:
-    """Predict DATA with the model that `qgt train` wrote to the run folder RUN."""
+    """Predict DATA with the model in the run folder RUN, whichever command trained it."""
     kind = str(read_run(job.run)["model"])
     name = kind.removeprefix(_PREFIX)
-    if name == kind:
-        raise InputError(f"{job.run} comes from `qgt {kind}`. See `qgt {kind} --help`.")
     plugin, shared = registry.load("model", name), _shared(name, backend, shots)
 
     def load(folder: Path) -> PluginModel:

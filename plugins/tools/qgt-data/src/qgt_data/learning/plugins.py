@@ -139,7 +139,7 @@ class PluginModel:
         if not len(rows := np.flatnonzero(~empty.reshape(len(y), -1).all(axis=1))):
             raise InputError("A target has no value among the training graphs.")
         model = self.make()
-        model.fit([graphs[k] for k in rows], y[rows])
+        model.fit([graphs[k] for k in rows.tolist()], y[rows])
         return model, TargetForm.of(self.task, y[rows])
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:

@@ -129,13 +129,24 @@ def _truth(dataset: Dataset, found: Predictions, task: str) -> Array | None:
     return None
 
 
-def _parts(record: Mapping[str, Any], dataset: Dataset) -> dict[str, Array]:
-    """The rows to score: all that have a target and, on the run's own data, each part of it."""
-    parts = {"scored": np.flatnonzero(dataset.has_target)}
-    about = record.get("data")
+def _scores(
+    record: Mapping[str, Any],
+    dataset: Dataset,
+    found: Predictions,
+    task: str,
+    widths: list[float | None],
+) -> dict[str, Scores]:
+    """Of all rows that have a target and, on the run's own data, of each part of its split."""
+    if (truth := _truth(dataset, found, task)) is None:
+        return {}
+    parts, about, scores = {"scored": np.flatnonzero(dataset.has_target)}, record.get("data"), {}
     if isinstance(about, dict) and about.get("hash") == dataset.content_hash:
         parts |= {part: np.array(rows) for part, rows in record.get("split", {}).items() if rows}
-    return parts
+    for part, rows in parts.items():
+        scores[part] = found.take(rows).score(task, truth[rows])
+        if widths:
+            scores[part]["interval_coverage"] = coverage(truth[rows], found.values[rows], widths)
+    return scores
 
 
 def _keys(dataset: Dataset, per_node: bool) -> Columns:
@@ -203,12 +214,8 @@ def predict_run(job: PredictJob, kind: str, load: Callable[[Path], Any]) -> None
     vectors = _embeddings(members, dataset) if job.embeddings else {}
     model = Ensemble(members, learned.task) if members[1:] else members[0]
     found = predictions_of(model, dataset.graphs, learned.task)
-    widths, truth = _half_widths(record, learned.task, job), _truth(dataset, found, learned.task)
-    scores: dict[str, Scores] = {}
-    for part, rows in _parts(record, dataset).items() if truth is not None else ():
-        scores[part] = found.take(rows).score(learned.task, truth[rows])
-        if widths:
-            scores[part]["interval_coverage"] = coverage(truth[rows], found.values[rows], widths)
+    widths = _half_widths(record, learned.task, job)
+    scores = _scores(record, dataset, found, learned.task, widths)
     lines = [score_table(scores, learned.targets)] if scores else []
     if job.out is not None:
         columns = prediction_columns(found, learned.targets, widths, int(job.coverage))

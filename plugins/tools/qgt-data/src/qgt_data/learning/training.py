@@ -196,7 +196,7 @@ def train_run(
     members = [f"member-{k + 1}" for k in range(len(models))] if models[1:] else []
     whole = Ensemble(models, str(dataset.task)) if members else models[0]
     known = {"members": members} if members else models[0].manifest()
-    record = {"seed": seed} | training_record(whole, dataset, split, known)
+    record: dict[str, Any] = {"seed": seed, **training_record(whole, dataset, split, known)}
     with writing_run(out, kind, record, overwrite=job.overwrite) as folder:
         shared = {key: record[key] for key in ("task", "targets", "per_node", "reading")}
         for name, model in zip(members, models, strict=False):
