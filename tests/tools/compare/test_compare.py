@@ -130,19 +130,20 @@ def test_a_model_gets_its_options_and_a_quantum_one_the_backend(tmp_path):
     built = []
 
     class Tunable(Triangles):
-        def __init__(self, task, seed, sizes=(), classical=False, backend=None, shots=None):
+        def __init__(self, task, seed, sizes=(), classical=False, backend=None, **shots):
             self.quantum = not classical
-            built.append((tuple(sizes), backend and backend.name, shots))
+            built.append((tuple(sizes), backend and backend.name, *shots))
 
     registry.register("model", "tunable", Tunable)
     try:
         job = ("compare", "tiny", "--folds", 2, "--backend", "numpy", "--shots", 7, "--models")
         printed = qgt_json(*job, "tunable:sizes=[1,2],tunable:classical=true", "--out", tmp_path)
-        assert "sizes, classical" in qgt_error(*job, "tunable:size=3", "--out", tmp_path / "b")
+        assert "trees" in qgt_error(*job, "graph-size:tress=3", "--out", tmp_path / "b")
     finally:
         registry.unregister("model", "tunable")
-    assert set(built) == {((1, 2), "numpy", 7), ((), "numpy", 7)}
+    assert set(built) == {((1, 2), "numpy"), ((), "numpy")}
     assert printed["best_classical"] == "tunable:classical=true"
+    assert "tunable:sizes=[1,2] takes no --shots, and ran without it." in printed["notes"]
 
 
 HELPED = """

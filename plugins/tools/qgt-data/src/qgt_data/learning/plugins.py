@@ -35,7 +35,7 @@ def offers(model: Any, method: str) -> bool:
 
 
 def checked_options(name: str, plugin: type, shared: Mapping[str, Any]) -> dict[str, Any]:
-    """The options in ``name:key=value``, over those of ``shared`` that a quantum plugin takes."""
+    """The options in ``name:key=value``, over those of ``shared`` that a quantum plugin names."""
     bare, written = split_options(name)
     parameters = inspect.signature(plugin).parameters
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -44,11 +44,8 @@ def checked_options(name: str, plugin: type, shared: Mapping[str, Any]) -> dict[
         if key == "task" or not (open_ended or key in known):
             listed = ", ".join(known) or "none"
             raise InputError(f"{bare!r} has no option {key!r}. Its options: {listed}.")
-    takes = getattr(plugin, "quantum", False) is True
-    taken = {
-        k: v for k, v in shared.items() if takes and v is not None and (open_ended or k in known)
-    }
-    return taken | written
+    taken = known if getattr(plugin, "quantum", False) is True else []
+    return {key: v for key, v in shared.items() if key in taken and v is not None} | written
 
 
 def resumable_epochs(
