@@ -1,5 +1,7 @@
 from .estimators import GTQCClassifier as GTQCClassifier
 from .estimators import GTQCRegressor as GTQCRegressor
+from .explain.effects import Explanation as Explanation
+from .explain.effects import explain_prediction as explain_prediction
 from .model import GraphModel as GraphModel
 from .nn.layers import GTQCLayer as GTQCLayer
 from .nn.layers import QuantumAttention as QuantumAttention

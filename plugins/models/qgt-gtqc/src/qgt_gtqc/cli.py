@@ -27,6 +27,7 @@ from qgt_data.learning import (
     train_options,
     train_run,
 )
+from qgt_gtqc.explain.cli import explain
 from qgt_gtqc.reproduce.cli import reproduce
 from qgt_gtqc.settings import Settings, option_name
 
@@ -72,6 +73,8 @@ def _load(folder: Path, **options: Any) -> Any:
 def _illustrate(model: Any, dataset: Dataset, folder: Path) -> None:
     from qgt_gtqc.picture import draw_attention, example_graphs
 
+    if not hasattr(model, "attention"):  # A large graph has no matrix to draw.
+        return
     if examples := example_graphs(model, dataset):
         draw_attention(model, examples, folder / PICTURE)
 
@@ -127,4 +130,5 @@ def predict(job: PredictJob, **options: Any) -> None:
     predict_run(job, "gtqc", lambda folder: _load(folder, **options))
 
 
+gtqc.add_command(explain)
 gtqc.add_command(reproduce)

@@ -15,6 +15,7 @@ import qgt_data
 from qgt_core import Array, Graph, InputError
 from qgt_data.dataset import Task
 from qgt_gtqc.model import GraphModel
+from qgt_gtqc.nodes.plugins import NodeLearner
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.training.trainer import train
 
@@ -89,7 +90,7 @@ class GTQCRegressor(RegressorMixin, _Estimator):
     task = "regression"
 
 
-class QuantumModel:
+class QuantumModel(NodeLearner):
     """A graph transformer whose attention comes from the amplitudes of a quantum walk."""
 
     quantum: ClassVar[bool] = True
@@ -145,9 +146,11 @@ class PolynomialModel(ClassicalPairsModel):
 
     strong: ClassVar[bool] = True
     preset = "polynomials"
+    fit_nodes = None  # type: ignore[assignment]  # On nodes it would repeat gtqc-classical.
 
 
 class MessagePassingModel(ClassicalPairsModel):
     """GTQC's layers, mixing neighbours only."""
 
     preset = "mpnn"
+    fit_nodes = None  # type: ignore[assignment]  # On nodes it would repeat sage.

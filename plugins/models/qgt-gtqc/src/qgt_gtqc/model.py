@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from qgt_gtqc.inputs.targets import TargetCoder, composition
 from qgt_gtqc.nn.bodies import ATTENTION_MAPS
 from qgt_gtqc.nn.networks import FEW_LABELS, Network
 from qgt_gtqc.nn.shapes import Sizes
+from qgt_gtqc.nodes.model import RECORD_KEY, LargeGraphModel
 from qgt_gtqc.quantum.amplitudes import QuantumWalk
 from qgt_gtqc.quantum.correlators import QuantumStates
 from qgt_gtqc.settings import ResolvedSettings
@@ -285,6 +286,9 @@ class GraphModel(nn.Module):
                     raise InputError(f"{path} needs its {name}: pass GraphModel.load aggregator=.")
                 settings["aggregator"] = aggregator
             resolved = ResolvedSettings(**(settings | {"shots": shots}))
+            if RECORD_KEY in record:
+                large = Path(path), record, resolved, backend, choose_device(device)
+                return cast(Self, LargeGraphModel.read(*large))
             model = cls(
                 resolved, Description(**about), *stored.read_coders(Path(path), record), backend
             )

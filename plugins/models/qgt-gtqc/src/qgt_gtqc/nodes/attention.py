@@ -12,6 +12,7 @@ dimensions, which torch evaluates in blocks: in linear memory, but in quadratic 
 """
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from qgt_core import (
     Observable,
     Program,
     Spins,
+    checked_angles,
     execute,
     gradients,
     graph_programs,
@@ -132,7 +134,7 @@ class NearValues(NamedTuple):
 
 
 def _far_softmax_sums(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """sum_j exp(q_i . k_j) values_j. One more key, of score 0, reveals the softmax's denominator."""
+    """sum_j exp(q_i . k_j) values_j. One more key, of score 0, reveals the softmax's divisor."""
     n, width = values.shape
     size = max(width + 1, 3)
     values = pad(values, (0, size - width, 0, 1))
@@ -188,3 +190,23 @@ class NearPairs:
                 sums = sums + _far_softmax_sums(queries, spins, counted)
                 mixed.append(sums[:, :-1] / sums[:, -1:])
         return torch.cat(mixed, dim=1)
+
+
+@torch.no_grad()
+def sparse_product(
+    graph: Graph,
+    angles: Sequence[float],
+    gamma: Array,
+    features: Array,
+    *,
+    softmax: bool,
+    **options: Any,
+) -> Array | None:
+    """One state's A times (n, d) features, in double precision; None if it has no light cone."""
+    states = QuantumStates(1, len(angles) // 2, seed=0, **options).double()
+    states.angles.copy_(torch.tensor(checked_angles(angles)))
+    if (pairs := near_pairs(states, graph, way_out="Use a graph with smaller hubs.")) is None:
+        return None
+    near = NearPairs(graph, pairs, states.angles.device)
+    weights, values = (torch.tensor(array, dtype=torch.float64) for array in (gamma, features))
+    return near.attend(near.measure(states), weights[None], values, softmax=softmax).numpy()

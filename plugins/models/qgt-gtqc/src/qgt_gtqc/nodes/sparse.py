@@ -5,6 +5,7 @@ On a CPU it is several times faster than torch's sparse product, and so is a sec
 transposed pattern beside torch's own backward pass.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -63,6 +64,19 @@ class Pattern:
         (i, j), own = pairs.T, np.arange(n if loops else 0)
         return cls(np.concatenate([i, j, own]), np.concatenate([j, i, own]), (n, n), device)
 
+    def dot_products(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[row] . right[column] for each entry."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            zeros = left.new_zeros(len(self.rows))
+            places = torch.sparse_csr_tensor(
+                *self.by_row, zeros, self.shape, check_invariants=False
+            )
+        sampled = torch.sparse.sampled_addmm(
+            places, left.contiguous(), right.contiguous().T, beta=0
+        )
+        return sampled.values()
+
     def row_sums(self, entries: Tensor) -> Tensor:
         """The sum of each row's entries, which may be vectors."""
         return entries.new_zeros(self.shape[0], *entries.shape[1:]).index_add(0, self.rows, entries)
@@ -97,10 +111,7 @@ class _Product(torch.autograd.Function):
         matrix, (values,) = ctx.matrix, ctx.saved_tensors
         by_entry = by_value = None
         if ctx.needs_input_grad[0]:
-            with torch.enable_grad():
-                entries = matrix.entries.detach().requires_grad_()
-                product = matrix.pattern.by_row.times(entries, values.detach())
-            (by_entry,) = torch.autograd.grad(product, entries, cotangent.contiguous())
+            by_entry = matrix.pattern.dot_products(cotangent, values)
         if ctx.needs_input_grad[1]:
             by_value = matrix.pattern.by_column.times(matrix.by_column, cotangent)
         return by_entry, by_value, None

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from qgt_gtqc.inputs.encoding import Inputs
 from qgt_gtqc.inputs.noise import Noise, with_hidden_labels
 from qgt_gtqc.inputs.targets import ValueCoder
 from qgt_gtqc.model import GraphModel
+from qgt_gtqc.nodes.training import is_large, train_large
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.training import checkpoints, devices, ranks
 from qgt_gtqc.training.optimiser import Optimiser
@@ -249,6 +250,8 @@ def train(data: Any, settings: Settings | None = None, **options: Any) -> GraphM
     """
     start, cpu_start = time.perf_counter(), time.process_time()
     data = qgt_data.as_dataset(data)
+    if is_large(data):
+        return cast(GraphModel, train_large(data, settings or Settings(), **options))
     with devices.torch_threads(thread_count()):
         trainer = build_trainer(data, settings or Settings(), **options)
         model, split = trainer.model, trainer.examples.split

@@ -1,0 +1,1 @@
+"""Which atoms, groups and pairs moved a prediction, found by deleting them."""
