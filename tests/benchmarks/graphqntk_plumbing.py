@@ -58,7 +58,7 @@ def svm():
         for kernel in (GraphNTK(d, scale=s) for d in depths for s in ("uniform", "degree")):
             normalised = kernel.fit_transform(data)
             for matrix in (Matrix(normalised, kernel.log_diagonal_, how) for how in scalings):
-                job = matrix.part(train, train, matrix.log_unit(train)), signs, strengths
+                job = matrix.in_units_of(train).part(train, train), signs, strengths
                 totals += seconds(svm_path, *job, repeats=2), seconds(libsvm_path, *job)
         ours, theirs = totals
         print(f"{name}, {grid} C: {ours:.3f} s, scikit-learn {theirs:.2f} s, {theirs / ours:.0f}x")

@@ -8,6 +8,7 @@ from qgt_graphqntk.quantum import amplitude
 
 GATE_BACKENDS = {
     "numpy": 1e-10,
+    "fast": 1e-10,
     "cirq": 1e-10,
     "pennylane": 1e-10,
     "braket": 1e-10,

@@ -144,8 +144,8 @@ class _Predictor(BaseEstimator):
         Without ``y``, the targets are those that a qgt, PyG or DGL data set carries.
         """
         if y is None:
-            graphs = dataset = as_dataset(graphs, task=self.task)
-            y = dataset.require_targets()
+            dataset = as_dataset(graphs, task=self.task)
+            graphs, y = dataset.graphs, dataset.require_targets()
         self.model_ = KernelModel.train(graphs, y, self.task, self.search)
         return self
 

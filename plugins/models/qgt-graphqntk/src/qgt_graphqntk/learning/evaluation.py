@@ -75,9 +75,9 @@ def _run_fold(
     """
     (train, test), own = fold
     results, like_the_paper = dict[str, Any](), "authors" in protocols
-    log_unit = matrix.log_unit(np.arange(len(whole.codes)) if like_the_paper else train)
-    gram = matrix.part(train, train, log_unit)
-    rows = own.matrix_filter.rows(matrix.part(test, train, log_unit), gram.diagonal())
+    matrix = matrix.in_units_of(np.arange(len(whole.codes)) if like_the_paper else train)
+    gram = matrix.part(train, train)
+    rows = own.matrix_filter.rows(matrix.part(test, train), gram.diagonal())
     choice = own.choose_on_sample(gram, sample) if "nested" in protocols else None
     path = own.path(gram, choice.strength if choice and not like_the_paper else np.inf)
     scores = path.scores(rows)

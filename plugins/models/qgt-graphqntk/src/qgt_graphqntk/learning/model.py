@@ -37,7 +37,7 @@ def _choose(graphs: list[Graph], targets: KernelSearch, search: Search) -> tuple
     every = np.arange(len(graphs))
 
     def work(matrix: Matrix, _: list[int]) -> Arrays:
-        gram = matrix.part(every, every, matrix.log_unit(every))
+        gram = matrix.in_units_of(every).part(every, every)
         choice = targets.choose(gram, executor().map)._asdict()
         return {name: np.array([value]) for name, value in choice.items() if value is not None}
 
@@ -93,7 +93,8 @@ class KernelModel:
         encoder = Encoder.fit(candidate.features, graphs)
         prepared = Prepared.from_graphs(graphs, encoder, candidate.settings)
         gram, logs = prepared.kernel()[0], prepared.log_diagonal[0]
-        log_unit = Matrix(gram, logs, candidate.scaling).log_unit(every)
+        units = Matrix(gram, logs, candidate.scaling).in_units_of(every)
+        log_unit = float(units.log_mean + np.log(units.smallest))
         if candidate.scaling != "normalized":
             rescale(gram, logs, logs, log_unit)
         if len(some) < len(graphs) and (intervals or choice.calibration is not None):
@@ -105,7 +106,7 @@ class KernelModel:
         }
         if intervals and choice.errors is not None:
             findings["intervals"] = calibrate(choice.errors, np.zeros(choice.errors.shape))
-        used = machine.weights.any(axis=1) | (search.mask == "nearest")
+        used = np.array(machine.weights.any(axis=1) | (search.mask == "nearest"))
         used[0] = True  # A constant target gives no graph a weight.
         support = prepared.union.take(np.flatnonzero(used))
         selection = {"C": float(choice.strength), "merit": float(choice.merit)}

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from qgt_core import Array, CapabilityError, Graph, InputError, Model
+from qgt_core import Array, CapabilityError, Graph, InputError, Model, get_aggregator
 from qgt_core.runs.files import to_json
 from qgt_graphqntk.learning.model import KernelModel
 from qgt_graphqntk.learning.search import Search
@@ -27,8 +27,7 @@ class ClassicalModel(Model):
 
     quantum: ClassVar[bool] = False
     multi_task = True
-    # Not cacheable: an aggregator's code is not ours. The search keeps its own results, under
-    # the matrices that the aggregator gave.
+    cacheable = True
 
     def __init__(self, task: str, seed: int = 0, **options: Any) -> None:
         known = [field.name for field in fields(Search) if field.name != "quantum"]
@@ -36,8 +35,11 @@ class ClassicalModel(Model):
             raise InputError(
                 f"There is no option {min(unknown)!r}. Choose from: {', '.join(known)}."
             )
-        self.task, self.options = task, _DEFAULTS | options | {"seed": seed}
-        Search(**self.options)
+        self.task = task
+        self.options: dict[str, Any] = _DEFAULTS | options | {"seed": seed}
+        aggregator = Search(**self.options).aggregator
+        if aggregator is not None and getattr(get_aggregator(aggregator), "quantum", False):
+            vars(self)["quantum"] = True  # It is then no classical control.
 
     def fit(self, graphs: Sequence[Graph], y: ArrayLike) -> Self:
         self.model = KernelModel.train(graphs, y, self.task, Search(**self.options))

@@ -70,7 +70,7 @@ class Search:
         """The grid of the paper: 24 kernels, raw and normalised, with 120 values of C."""
         grid = cls((1, 3, 5, 7), (1, 2, 3), ("uniform", "degree"), strengths=log_grid(120))
         grid = replace(grid, scalings=("normalized", "raw-by-smallest"), by_accuracy=True)
-        return replace(grid, **{"sample": None, **changes})
+        return replace(replace(grid, sample=None), **changes)
 
     @property
     def masking(self) -> Masking:

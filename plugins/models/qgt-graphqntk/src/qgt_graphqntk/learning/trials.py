@@ -10,7 +10,7 @@ import numpy as np
 from qgt_core import Array, Graph, InputError, Progress, QgtWarning
 from qgt_core.cache import Arrays, content_key, current_cache, source_hash
 from qgt_core.runs.resources import require_memory, thread_count
-from qgt_data.learning.kernel_search import MATRICES_PER_FIT, KernelSearch
+from qgt_data.learning.kernel_search import MATRICES_PER_FIT, KernelSearch, submatrix
 from qgt_graphqntk.gram import Prepared, require_result
 from qgt_graphqntk.kernel.features import Encoder
 from qgt_graphqntk.kernel.union import GraphUnion
@@ -20,28 +20,34 @@ _WIDEST_RAW_RANGE = np.log(1e12)
 
 
 class Matrix(NamedTuple):
-    """A candidate's normalised Gram matrix of all graphs, and the logs of its raw diagonal."""
+    """A candidate's normalised Gram matrix of all graphs, and the logs of its raw diagonal.
+
+    Raw values are divided by exp(log_mean), and then by ``smallest``.
+    """
 
     normalised: Array
     logs: Array
     scaling: str
+    log_mean: float = 0.0
+    smallest: float = 1.0
 
-    def log_unit(self, members: Array) -> float:
-        """The log of the unit of raw values: the mean diagonal, or least value, of ``members``."""
-        if self.scaling == "normalized":
-            return 0.0
+    def in_units_of(self, members: Array) -> "Matrix":
+        """With the mean raw diagonal of these graphs as the unit, or their smallest value."""
         alive = self.logs[members][np.isfinite(self.logs[members])]
-        mean = float(np.logaddexp.reduce(alive) - np.log(len(alive))) if len(alive) else 0.0
-        if self.scaling == "raw-by-smallest":
-            smallest = self.part(members, members, mean).min()
-            return mean + float(np.log(smallest) if smallest > np.exp(-_WIDEST_RAW_RANGE) else 0)
-        return mean
+        if self.scaling == "normalized" or not len(alive):
+            return self
+        scaled = self._replace(log_mean=alive.max() + np.log(np.exp(alive - alive.max()).mean()))
+        if self.scaling == "raw":
+            return scaled
+        smallest = scaled.part(members, members).min()
+        return scaled._replace(smallest=smallest if smallest > np.exp(-_WIDEST_RAW_RANGE) else 1.0)
 
-    def part(self, rows: Array, columns: Array, log_unit: float) -> Array:
+    def part(self, rows: Array, columns: Array) -> Array:
         """Some of the values that a machine sees."""
-        values = self.normalised.take(rows, axis=0).take(columns, axis=1)
+        values = submatrix(self.normalised, rows, columns)
         if self.scaling != "normalized":
-            rescale(values, self.logs[rows], self.logs[columns], log_unit)
+            rescale(values, self.logs[rows], self.logs[columns], self.log_mean)
+            values /= self.smallest
         return values
 
     @property

@@ -27,7 +27,8 @@ OUTCOME, LOWER_FROM, LOWER_TO, UPPER_FROM, UPPER_TO = range(5)
 
 _compiled = compiled(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 # Only compiled code calls these. Leaving out their entry from Python shortens the first call.
-_inner: Any = njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
+_NO_ENTRY: dict[str, Any] = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+_inner = njit(error_model="numpy", **_NO_ENTRY)
 _scramble = njit(inline="always")(scramble)
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from qgt_core import (
-    Array,
     CapabilityError,
-    Graph,
     InputError,
     PluginError,
     StateEvolver,
@@ -23,15 +21,6 @@ from qgt_data.learning.kernel_search import KernelLearner
 
 _KINDS = ("model", "kernel")
 _NAMED_IN_OPTIONS = ("backend", "hamiltonian", "observable", "aggregator", "kernel")
-
-
-class KernelModel(KernelLearner):
-    """Kernels under the shared SVM and ridge search, as a Model."""
-
-    multi_task = True
-
-    def probabilities(self, graphs: Sequence[Graph]) -> Array:
-        return self.predict_proba(graphs)
 
 
 @dataclass(frozen=True)
@@ -69,7 +58,7 @@ class Entrant:
             seeded | dict(v) | dict(self.options) for v in getattr(self.plugin, "variants", [{}])
         ]
         distinct = [options for k, options in enumerate(tried) if options not in tried[:k]]
-        return KernelModel([self.plugin(**options) for options in distinct], task, seed)
+        return KernelLearner([self.plugin(**options) for options in distinct], task, seed)
 
     def key(self) -> str | None:
         """A hash of its code and options, or None if any of that cannot be pinned down."""

@@ -42,6 +42,8 @@ class KernelLearner:
         kernel, choice, machine: What :meth:`fit` found.
     """
 
+    multi_task = True
+
     def __init__(
         self,
         kernels: Kernel | Sequence[Kernel],
@@ -93,5 +95,3 @@ class KernelLearner:
     def probabilities(self, graphs: Sequence[Graph]) -> Array:
         """(graphs, classes); for several 0/1 tasks, (graphs, tasks) chances of a 1."""
         return self._each_part(self.machine.probabilities, graphs)
-
-    predict_proba = probabilities

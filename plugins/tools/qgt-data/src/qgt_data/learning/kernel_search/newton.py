@@ -29,7 +29,8 @@ NO_ALLOCATION: dict[str, Any] = {
 _RIDGE = 1e-11
 
 _FLAGS = {"contract", "reassoc"}
-_inner: Any = njit(**NO_ALLOCATION, no_cpython_wrapper=True, fastmath=_FLAGS)
+_NO_ENTRY: dict[str, Any] = {"no_cpython_wrapper": True}  # Python never calls an inner function.
+_inner = njit(**NO_ALLOCATION, **_NO_ENTRY, fastmath=_FLAGS)
 
 
 @_inner
