@@ -7,7 +7,7 @@ import numpy as np
 
 import qgt_core as core
 from qgt_graphqntk import circuits
-from qgt_mqt.circuit import attention_program
+from qgt_mqt import attention_program
 from reference import table
 
 Job = tuple[core.Program, core.Observable]

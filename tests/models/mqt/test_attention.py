@@ -4,9 +4,9 @@ import torch
 
 from qgt_core import InputError, Probabilities, Program, execute, gradients, registry
 from qgt_core.states import basis_bits
-from qgt_mqt import attention_program, circuit_attention, mixing_attention
-from qgt_mqt.attention import rotation_matrices, value_expectations
-from qgt_mqt.circuit import _value_gates
+from qgt_mqt import Encoder, Settings, attention_program, circuit_attention, mixing_attention
+from qgt_mqt.network.attention import rotation_matrices, value_expectations
+from qgt_mqt.network.circuit import _value_gates
 
 TOLERANCE = {"rtol": 0, "atol": 1e-10}
 
@@ -31,6 +31,7 @@ def value_and_gradient(function, arrays, weights):
     ("backend", "tokens", "width", "reset"),
     [
         ("numpy", 1, 4, False),
+        (None, 2, 2, False),
         ("numpy", 2, 2, False),
         ("numpy", 2, 2, True),
         ("pennylane", 2, 2, False),
@@ -38,11 +39,12 @@ def value_and_gradient(function, arrays, weights):
     ],
 )
 def test_mixing_form_equals_the_program(backend, tokens, width, reset):
-    if backend not in registry.names("backend"):
+    if backend and backend not in registry.names("backend"):
         pytest.skip(f"needs the {backend} backend")
     arrays = random_inputs(tokens, width)
     expected = circuit_attention(*arrays, reset=reset, backend=backend)
     np.testing.assert_allclose(mixing_attention(*map(torch.tensor, arrays)), expected, **TOLERANCE)
+    np.testing.assert_allclose(mixing_attention(*arrays), expected, **TOLERANCE)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "pennylane"])
@@ -56,7 +58,7 @@ def test_gradients_equal_those_of_the_program(backend):
     np.testing.assert_allclose(found, expected, **TOLERANCE)
 
 
-@pytest.mark.parametrize(("tokens", "width"), [(2, 2), (2, 3), (3, 2)])
+@pytest.mark.parametrize(("tokens", "width"), [(2, 2), (1, 3), (3, 2)])
 def test_mixing_form_equals_a_circuit_of_pennylanes_own_templates(tokens, width):
     qml = pytest.importorskip("pennylane")
 
@@ -97,6 +99,15 @@ def test_value_state_at_full_width_for_few_and_many_tokens(tokens):
     expected = execute([program], Probabilities(range(8)), backend="numpy")[0].values @ spins(8)
     found = value_expectations(torch.tensor(angles), *rotation_matrices(torch.tensor(value)))
     np.testing.assert_allclose(found[-1], expected, **TOLERANCE)
+
+
+@pytest.mark.parametrize("preset", ["default", "classical"])
+def test_the_network_is_the_same_in_numpy_and_torch(preset):
+    network = Encoder.fresh(Settings(preset=preset, width=3, layers=2)).network
+    bohr = np.random.default_rng(0).normal(size=(2, 3, 3))
+    tensors = {name: torch.tensor(array) for name, array in network.weights.items()}
+    in_torch = type(network)(network.settings, tensors)(torch.tensor(bohr), (3, 1, 1))
+    np.testing.assert_allclose(network(bohr, (3, 1, 1)), in_torch, **TOLERANCE)
 
 
 def test_qubit_counts_and_wrong_shapes():

@@ -5,7 +5,17 @@ import sys
 
 import numpy as np
 import pytest
-from benchmarks.mqt_cases import bent, chain, posed, pyscf_fci, pyscf_hartree_fock, write_xyz
+from benchmarks.mqt_cases import (
+    bent,
+    chain,
+    forces_of,
+    posed,
+    pyscf_fci,
+    pyscf_hartree_fock,
+    pyscf_solved,
+    write_xyz,
+)
+from pyscf.tools import molden
 
 from qgt_core import PauliSum
 from support import qgt, qgt_error, qgt_json
@@ -34,6 +44,45 @@ def test_predict(ion, tmp_path):
     result = qgt("mqt", "predict", run, write_xyz(tmp_path / "far.xyz", ION, chain(2, [1, 3])))
     assert "1 of 2 frames (2) are outside the training range" in result.stderr
     assert ["outside" in line for line in result.stdout.splitlines()] == [False, False, True]
+
+
+def test_forces_and_dipoles_come_in_the_files_pose(ion):
+    run, frames, _ = ion
+    found = qgt_json("mqt", "predict", run, frames, "--forces", "--dipoles")
+    exact = [pyscf_solved(ION, f, basis="6-31g", charge=1) for f in posed(chain(2, LENGTHS), 1)]
+    np.testing.assert_allclose(found["forces"], [forces_of(s) for s in exact], atol=1e-6)
+    dipoles = [s._scf.dip_moment(dm=s.make_rdm1(), verbose=0) for s in exact]
+    np.testing.assert_allclose(found["dipoles"], dipoles, atol=1e-4)
+    assert (np.array(found["network_energies"]) >= np.array(found["energies"]) - 1e-12).all()
+    assert "force x (Ha/A)" in qgt("mqt", "predict", run, frames, "--forces", "--dipoles").stdout
+    assert "--states" in qgt_error("mqt", "predict", run, "--state", 1)
+
+
+def test_frequencies_and_orbitals(ion, tmp_path):
+    run, frames, exact = ion
+    found = qgt_json("mqt", "frequencies", run, frames)
+    assert found["frame"] == np.argmin(exact) + 1 and np.shape(found["modes"]) == (1, 2, 3)
+    bond = pyscf_fci(ION, chain(2, [0.699, 0.7, 0.701]), basis="6-31g", charge=1)
+    found = qgt_json("mqt", "frequencies", run, frames, "--frame", 1)
+    stretch = np.linalg.eigvalsh(found["hessian"])[-1] / 2
+    assert stretch == pytest.approx(bond @ [1, -2, 1] / 1e-6, rel=1e-4)
+    assert "only 3 frames" in qgt_error("mqt", "frequencies", run, frames, "--frame", 4)
+
+    shown = qgt_json("mqt", "orbitals", run, frames, "--out", tmp_path / "a.molden")
+    assert sum(shown["occupations"]) == pytest.approx(2) and "He1 1s" in shown["characters"][0]
+    mol, _, orbitals, occupations, *_ = molden.load(tmp_path / "a.molden")
+    assert orbitals.T @ mol.intor("int1e_ovlp") @ orbitals == pytest.approx(np.eye(4), abs=1e-8)
+    assert occupations == pytest.approx(shown["occupations"], abs=1e-4)
+
+
+def test_prediction_does_not_import_torch(ion):
+    code = (
+        "import sys, qgt_mqt; model = qgt_mqt.MQT.load(sys.argv[1]);"
+        "found = model.predict([[0, 0, 0], [0, 0, 1]], unit='angstrom', forces=True);"
+        "print(found.network_energies.shape, 'torch' in sys.modules)"
+    )
+    result = subprocess.run([sys.executable, "-c", code, ion[0]], capture_output=True, text=True)
+    assert result.stdout.strip() == "(1,) False"
 
 
 def test_one_frame_in_angstrom(tmp_path):
@@ -78,7 +127,7 @@ def test_plot(ion, tmp_path):
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
     assert found["exact"] == pytest.approx(exact, abs=1e-8)
     mean_field = [pyscf_hartree_fock(ION, f, "6-31g", 1).e_tot for f in chain(2, LENGTHS)]
-    expected = [0, 0, 1e3 * np.max(mean_field - exact)]
+    expected = [0, 0, 0, 1e3 * np.max(mean_field - exact)]
     assert [row["max_mha"] for row in found["rows"]] == pytest.approx(expected, abs=1e-3)
     assert ".png" in qgt_error("mqt", "plot", run, "--out", tmp_path / "c.txt")
 
@@ -140,6 +189,11 @@ def test_a_spin_in_another_programs_spelling_is_not_ignored(tmp_path):
         ("NN", [1.1], ["--active", "6,9"], "cannot be 6,9"),
         ("NN", [1.1], ["--active", "6"], "cannot be 6"),
         ("HH", [0.7], ["--width", 40], "width must be"),
+        ("HH", [0.7], ["--tolerance", "nan"], "--tolerance must be"),
+        ("HH", [0.7], ["--states", 4], "only 3 such states"),
+        ("HH", [0.7], ["--orbitals", "1,2"], "needs --active"),
+        ("NN", [1.1], ["--active", "6,6", "--orbitals", "5,6"], "6 different orbitals"),
+        ("NN", [1.1], ["--active", "6,6", "--orbitals", "O 2p"], "from N 1s, N 2s, N 2p"),
     ],
 )
 def test_refusals_leave_no_run_folder(symbols, lengths, options, message, tmp_path):
@@ -172,6 +226,6 @@ def test_run_folders_are_neither_overwritten_nor_trusted(ion, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, qgt_mqt.commands; print(*sys.modules)"
+    code = "import sys, qgt_mqt.cli.commands; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "click" in loaded.split() and not {"torch", "pyscf", "scipy"} & set(loaded.split())

@@ -8,15 +8,17 @@ from pyscf.fci import spin_op
 
 from qgt_core import Expectation, execute, registry
 from qgt_mqt import Molecule, Scan, exact_energies, hartree_fock_energies, load_scan, train
-from qgt_mqt.sector import Sector
+from qgt_mqt.chemistry.hamiltonians import ExactSolver, SectorHamiltonian
+from qgt_mqt.chemistry.orbitals import AllOrbitals
+from qgt_mqt.chemistry.sector import Sector
 from qgt_mqt.settings import MAPPINGS
+from qgt_mqt.surface import span
 
-pytestmark = pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
 
-
-def quick(molecule, frames, unit="angstrom", head_steps=0):
-    scan = Scan.of(molecule, frames, unit=unit)
-    return train(scan, preset="polynomial", added=0, head_steps=head_steps)
+def quick(molecule, frames, unit="angstrom", **settings):
+    """By default a model that is far from converged."""
+    settings = {"preset": "polynomial", "added": 0, "head_steps": 1, "tolerance": 1e6} | settings
+    return train(Scan.of(molecule, frames, unit=unit), **settings)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,33 @@ def test_sector_is_a_whole_orthonormal_basis_of_one_spin(orbitals, electrons):
     np.testing.assert_allclose(basis.T @ basis, np.eye(weyl // (orbitals + 1)), atol=1e-12)
     state, spin = basis.sum(axis=1) / np.sqrt(basis.shape[1]), (up - down) / 2
     assert spin_op.spin_square0(state, orbitals, electrons)[0] == pytest.approx(spin * (spin + 1))
+
+
+@pytest.mark.parametrize("multiplicity", [1, 3])
+def test_the_spans_table_gives_what_applying_the_hamiltonian_gives(multiplicity, monkeypatch):
+    molecule, rng = Molecule((3, 1), multiplicity=multiplicity), np.random.default_rng(0)
+    sector, bohr = molecule.sector, chain(2, [3.0])[0]
+    gauge = AllOrbitals(molecule, AllOrbitals.reference_orbitals(molecule, bohr))
+    hamiltonian = SectorHamiltonian(sector, gauge.integrals(bohr))
+    monkeypatch.setattr(span, "_BLOCK_BYTES", 2 * 8 * sector.pairs * sector.size)
+    partly = span.Span.of(sector, rng.normal(size=(3, sector.size))).with_table()
+    partly = partly.including(rng.normal(size=(4, sector.size)))
+    states, whole = partly.states, partly.with_table()
+    expected = np.tril(states @ hamiltonian.apply(states).T)
+    for found in (partly, whole):
+        np.testing.assert_allclose(np.tril(found.matrix(hamiltonian)), expected, atol=1e-12)
+    mixture = states.sum(axis=0) / np.sqrt(7)
+    assert whole.tabled == 7
+    assert whole.pair_density(mixture) == pytest.approx(sector.pair_density(mixture), abs=1e-12)
+
+
+def test_the_exact_solver_leaves_a_start_of_the_wrong_symmetry():
+    molecule, bohr = Molecule((3, 1)), chain(2, [3.0])[0]
+    gauge = AllOrbitals(molecule, AllOrbitals.reference_orbitals(molecule, bohr))
+    hamiltonian = SectorHamiltonian(molecule.sector, gauge.integrals(bohr))
+    levels, states = np.linalg.eigh(hamiltonian.apply(np.eye(molecule.sector.size)))
+    found = ExactSolver(molecule.sector, states.T[[2]]).lowest(hamiltonian, 1)  # A pi state.
+    assert found.energies == pytest.approx(levels[:1], abs=1e-10)
 
 
 @pytest.mark.parametrize("name", PAPER)
@@ -70,10 +99,10 @@ def test_energy_has_the_requested_charge_and_spin(symbols, molecule):
     ],
     ids=["water", "half of a degenerate pair", "radical"],
 )
-def test_active_space_is_pyscfs_casci(symbols, molecule, frames):
+def test_hartree_fock_active_space_is_pyscfs_casci(symbols, molecule, frames):
     solvers = [pyscf_hartree_fock(symbols, f, spin=molecule.multiplicity - 1) for f in frames]
     expected = [mcscf.CASCI(s, molecule.active[1], molecule.active[0]).kernel()[0] for s in solvers]
-    model = quick(molecule, frames, head_steps=200)
+    model = quick(molecule, frames, head_steps=200, orbitals="hartree-fock")
     assert model.predict(frames, unit="angstrom").energies == pytest.approx(expected, abs=1e-6)
 
 
@@ -81,7 +110,7 @@ def test_active_space_is_pyscfs_casci(symbols, molecule, frames):
 def h4():
     """A lopsided geometry, and a state that is far enough from converged to be generic."""
     frame = np.array([[0, 0, 0], [0, 0, 0.8], [1.3, 0, 0.3], [1.5, 0.7, 0.6]])
-    return quick(Molecule((1, 1, 1, 1)), frame, head_steps=1), frame
+    return quick(Molecule((1, 1, 1, 1)), frame), frame
 
 
 @pytest.mark.parametrize("mapping", MAPPINGS)

@@ -1,23 +1,20 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
-import torch
-from benchmarks.mqt_cases import bent, chain, paper_points, posed, pyscf_fci
+from benchmarks.mqt_cases import bent, chain, paper_points, posed, pyscf_fci, pyscf_levels
 
-from qgt_core import InputError, QgtWarning, hookimpl, listening
+from qgt_core import InputError, hookimpl, listening
 from qgt_core.cache import using_cache
-from qgt_mqt import MQT, Encoder, Molecule, Scan, Settings, checkpoints, load_scan, pretrain, train
-from qgt_mqt.descent import Task
-from qgt_mqt.domain import Domain
-from qgt_mqt.energy import SectorHamiltonians
-from qgt_mqt.head import shortfalls
-from qgt_mqt.orbitals import Gauge
+from qgt_core.runs import checkpoints
+from qgt_mqt import MQT, Encoder, Molecule, Scan, Settings, load_scan, pretrain, train
+from qgt_mqt.chemistry.hamiltonians import SectorHamiltonian
+from qgt_mqt.chemistry.orbitals import AllOrbitals
+from qgt_mqt.geometry.domain import Domain
 from qgt_mqt.scans import TEST_LENGTHS, TRAINING_LENGTHS
+from qgt_mqt.training import search
+from qgt_mqt.training.descent import Task
 from support import finite_difference
 
-FIRST_RELEASE = Path(__file__).with_name("first_release")
-SMALL = {"width": 4, "layers": 2, "steps": 5}
+SMALL = {"width": 4, "layers": 2, "steps": 5, "head_steps": 60}
 H3_PLUS, H4 = Molecule((1, 1, 1), charge=1), Molecule((1, 1, 1, 1))
 
 
@@ -49,7 +46,9 @@ def test_the_papers_curves(name, settings):
     found = model.predict(bohr, unit="bohr")
     errors = found.energies - exact
     assert errors.min() > -1e-8 and errors.max() < 5e-5 and errors.mean() < 1e-5
-    assert not found.outside.any()
+    assert not found.outside.any() and not found.flagged.any()
+    own = found.network_energies - exact
+    assert own.max() < 5e-5 and (own > errors - 1e-10).all()
     assert model.metrics["added"] == 0
     assert np.abs(TRAINING_LENGTHS[:, None] - TEST_LENGTHS).min() > 0.01
 
@@ -108,54 +107,75 @@ def test_order_pose_and_repeats_of_the_frames_do_not_change_the_domain():
 
 
 def test_frames_outside_the_training_range_are_flagged_and_stay_above_fci():
-    model = fit(H3_PLUS, chain(3, [0.8, 1.2]))
-    frames = np.concatenate(
-        [chain(3, [0.8, 1.0, 0.78, 1.22, 4.0]), bent(1.0, 1.0, 120)[:, [1, 0, 2]]]
-    )
+    model = fit(H4, chain(4, [0.8, 1.2]), preset="continuation")
+    frames = np.concatenate([chain(4, [0.8, 1.0, 0.78, 1.22, 4.0]), umbrella([0.5])])
     found = model.predict(posed(frames), unit="angstrom")
     assert found.outside.tolist() == [False, False, True, True, True, True]
-    assert (found.energies > pyscf_fci("HHH", frames, charge=1) - 1e-8).all()
-    assert found.variances[1] < 1e-6 < found.variances[4]
+    assert (found.energies > pyscf_fci("HHHH", frames) - 1e-8).all()
+    assert found.flagged.tolist() == [False] * 4 + [True] * 2
 
 
-def test_a_poor_fit_is_reported():
-    with pytest.warns(QgtWarning, match="mHa too high"):
-        fit(H4, chain(4, [0.5, 3.0]), features=2)
-    with pytest.warns(QgtWarning, match="still falling"):
-        fit(H3_PLUS, chain(3, [0.8, 1.2]), head_steps=10)
+def test_a_poor_network_is_mended_or_else_training_fails(monkeypatch):
+    molecule, ends, frames = (
+        Molecule((3, 1)),
+        chain(2, [0.8, 4.0]),
+        chain(2, np.linspace(0.8, 4, 30)),
+    )
+    model, exact = fit(molecule, ends, features=2), pyscf_fci(["Li", "H"], frames)
+    found = model.predict(frames, unit="angstrom")
+    assert (found.network_energies - exact).max() > 1e-3 and (found.energies - exact).max() < 1e-5
+    monkeypatch.setattr(search, "_LARGEST_SPAN", 3)
+    with pytest.raises(InputError, match="above the --tolerance"):
+        fit(molecule, ends, features=2)
 
 
-@pytest.mark.filterwarnings("ignore::qgt_core.QgtWarning")
-def test_the_estimated_error_is_near_the_true_one():
-    model, frames = fit(H4, chain(4, [0.7, 2.0]), features=3), chain(4, np.linspace(0.7, 2, 14))
-    worst = 1e3 * (energies(model, frames) - pyscf_fci("HHHH", frames)).max()
-    assert 0.5 * worst < model.metrics["estimated_error_mha"] < 2 * worst
+@pytest.mark.parametrize("seed", [0, 1])
+def test_estimated_errors_are_near_the_true_ones(seed):
+    settings = {"preset": "polynomial", "features": 3, "tolerance": 1000, "seed": seed}
+    model = fit(Molecule((3, 1)), chain(2, [0.8, 4.0]), **settings)
+    frames = chain(2, np.linspace(0.8, 4, 30))
+    found = model.predict(frames, unit="angstrom")
+    errors = found.energies - pyscf_fci(["Li", "H"], frames)
+    assert errors.max() > 1e-5
+    assert 0.7 < model.metrics["estimated_error_mha"] / (1e3 * errors.max()) < 1.5
+    assert (np.abs(np.log(found.errors / errors)) < np.log(4)).all()
 
 
-def test_an_excited_state_of_another_symmetry_is_noticed_despite_no_variance():
-    molecule, bohr = Molecule((1, 1)), chain(2, [1.4])
-    hamiltonians = SectorHamiltonians(Gauge.fixed_at(molecule, bohr[0]), bohr)
-    levels, states = np.linalg.eigh(hamiltonians.apply(np.eye(3), [0, 0, 0]))
-    found = shortfalls(states.T[[1]], hamiltonians, np.random.default_rng(0))
-    assert found == pytest.approx([levels[1] - levels[0]], abs=1e-6)
+def test_the_ground_state_is_followed_through_a_crossing():
+    model = fit(Molecule((1, 1, 1), "6-31g", multiplicity=2), bent(1.0, 1.0, [45, 80]))
+    frames = bent(1.0, 1.0, [47, 55, 59.5, 60, 60.5, 65, 78])
+    exact = pyscf_fci("HHH", frames, basis="6-31g", spin=1)
+    assert energies(model, frames) == pytest.approx(exact, abs=1e-5)
+
+
+def test_the_three_lowest_singlets_of_lithium_hydride():
+    model = fit(Molecule((3, 1)), chain(2, [1.0, 5.0]), states=3)
+    frames = chain(2, np.linspace(1, 5, 21))
+    exact = [pyscf_levels(["Li", "H"], frame, 3) for frame in frames]
+    found = model.predict(frames, unit="angstrom", state=2)
+    np.testing.assert_allclose(found.levels, exact, atol=1e-5, rtol=0)
+    np.testing.assert_array_equal(found.energies, found.levels[:, 2])
 
 
 def test_gradient_of_the_energy_by_the_attention_weights():
     bohr = chain(3, [1.7])
-    hamiltonians = SectorHamiltonians(Gauge.fixed_at(H3_PLUS, bohr[0]), bohr)
-    torch.manual_seed(0)
-    network, task = Encoder.fresh(Settings(**SMALL)).network, Task((1, 1, 1), bohr, hamiltonians, 8)
-    task.weight.data *= 300
-    task.backpropagate(network, np.random.default_rng(0))
-    score = network.layers.score
-    found, start = score.grad[0].numpy().copy(), score.detach()[0].numpy().copy()
+    gauge = AllOrbitals(H3_PLUS, AllOrbitals.reference_orbitals(H3_PLUS, bohr[0]))
+    hamiltonians = [SectorHamiltonian(H3_PLUS.sector, gauge.integrals(bohr[0]))]
+    settings, rng = Settings(**SMALL), np.random.default_rng(0)
+    network, task = Encoder.fresh(settings).network, Task((1, 1, 1), bohr, hamiltonians, settings)
+    task.head *= 300
+    score, sizes = network.weights["layers.score"], [w.size for w in network.weights.values()]
+    slopes = np.split(task.gradients(network, rng)[1], np.cumsum(sizes))
+    found = slopes[list(network.weights).index("layers.score")].reshape(score.shape)[0]
+    start = score[0].copy()
 
     def energy(point):
-        score.data[0] = torch.tensor(point)
-        return task.backpropagate(network, np.random.default_rng(0))
+        score[0] = point
+        (state,) = task.states(network(bohr, (1, 1, 1)))
+        return state @ hamiltonians[0].apply(state[None])[0] / (state @ state)
 
-    expected = finite_difference(energy, start, step=0.02)
-    np.testing.assert_allclose(found, expected, atol=0.01 * np.abs(expected).max())
+    expected = finite_difference(energy, start, step=1e-4)
+    np.testing.assert_allclose(found, expected, atol=0.001 * np.abs(expected).max())
 
 
 class Listener:
@@ -184,9 +204,9 @@ class Listener:
             raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("stop", [("network", 3), ("head", 20)])
+@pytest.mark.parametrize("stop", [("network", 3), ("head", 20), ("largest error", 2)])
 def test_an_interrupted_run_resumes_to_the_same_model(stop, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
     frames = chain(4, [0.7, 2.0])
     with listening(whole := Listener()):
         expected = fit(H4, frames)
@@ -196,6 +216,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(stop, tmp_path, monkeypatc
         with listening(resumed := Listener()):
             found = fit(H4, frames)
     np.testing.assert_array_equal(found.head, expected.head)
+    np.testing.assert_array_equal(found.span.states, expected.span.states)
     assert ("network", 1) not in resumed.progress
     assert resumed.events[-2:] == whole.events[-2:]
     assert whole.events[0] == ("started", "mqt", 5) and whole.events[-1] == ("finished", "mqt")
@@ -223,15 +244,10 @@ def test_fine_tuning_starts_from_the_pretrained_encoder_and_leaves_it_alone(tmp_
         MQT.load(tmp_path / "encoder")
 
 
-@pytest.mark.parametrize("preset", ["default", "classical", "polynomial"])
+@pytest.mark.parametrize("preset", ["default", "classical", "polynomial", "continuation"])
 def test_a_saved_model_predicts_the_same(preset, tmp_path):
     model, frames = fit(H3_PLUS, chain(3, [0.8, 1.2]), preset=preset), chain(3, [0.9, 1.1])
     model.save(tmp_path / "run")
     np.testing.assert_array_equal(
         energies(MQT.load(tmp_path / "run"), frames), energies(model, frames)
     )
-
-
-def test_a_run_folder_of_the_first_release_still_predicts():
-    model, frames = MQT.load(FIRST_RELEASE), chain(4, [0.85, 1.05])
-    assert energies(model, frames) == pytest.approx(pyscf_fci("HHHH", frames), abs=1e-5)

@@ -12,7 +12,7 @@ from pyscf.data.elements import ELEMENTS
 
 import qgt_data
 from qgt_core import Array, InputError
-from qgt_mqt.molecule import Molecule
+from qgt_mqt.chemistry.molecule import Molecule
 
 _OTHER_SPIN_KEYS = ("spin", "mult", "uhf", "unpaired")
 _H4_SIDE = 2.324363

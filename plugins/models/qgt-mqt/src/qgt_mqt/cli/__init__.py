@@ -1,0 +1,1 @@
+"""``qgt mqt``. Heavy libraries are imported inside the commands, so that help stays quick."""

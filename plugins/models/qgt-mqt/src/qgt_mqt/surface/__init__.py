@@ -1,0 +1,1 @@
+"""A trained model, and what it computes at a geometry."""

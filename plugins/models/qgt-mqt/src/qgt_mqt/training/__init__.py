@@ -1,0 +1,1 @@
+"""Training in three stages: the whole network, its head, then a search for the largest error."""
