@@ -68,10 +68,11 @@ def compare(name):
     lengths = np.linspace(low, high, LENGTHS).round(2)
     theirs = lowest(molecule, lengths)
     above = 1e3 * (model.predict(chain(2, lengths), unit="angstrom").energies - theirs)
+    found = dict(zip(lengths.tolist(), theirs.round(6).tolist(), strict=True))
     print(
-        f"{name}: trained in {seconds:.0f} s, {model.metrics['casscf_branches']} branches, reported "
-        f"{model.metrics['estimated_error_mha']:.1e} mHa\n  above PySCF's own search (target 0.5): "
-        f"{above.round(4)} mHa\n  PySCF: {dict(zip(lengths.tolist(), theirs.round(6).tolist(), strict=True))}",
+        f"{name}: trained in {seconds:.0f} s, {model.metrics['casscf_branches']} branches, "
+        f"reported {model.metrics['estimated_error_mha']:.1e} mHa\n"
+        f"  above PySCF's own search (target 0.5): {above.round(4)} mHa\n  PySCF: {found}",
         flush=True,
     )
     return model, np.arange(low, high + 0.005, 0.01)
@@ -85,7 +86,7 @@ def on_grid(model, lengths):
     ours = model.predict(frames, unit="angstrom").energies
     steps = 1e3 * np.abs(np.diff(ours, 6)) / 10  # A lone step of size s gives 10 s.
     print(
-        f"  {len(frames)} grid points: within {1e3 * np.abs(ours - theirs).max():.1e} mHa of PySCF; "
+        f"  {len(frames)} lengths: within {1e3 * np.abs(ours - theirs).max():.1e} mHa of PySCF; "
         f"largest step or kink {steps.max():.1e} mHa at {lengths[steps.argmax() + 3]:.2f}",
         flush=True,
     )

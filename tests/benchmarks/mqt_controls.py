@@ -1,21 +1,21 @@
 """Quantum attention beside its controls, and fine-tuning beside training from scratch.
 
-    OMP_NUM_THREADS=1 python tests/benchmarks/mqt_controls.py [SEED ...]
+    OMP_NUM_THREADS=1 python tests/benchmarks/mqt_controls.py [--transfer] [SEED ...]
 
-Every row has the same geometries, orbitals, head and optimiser.
+All share the orbitals and the search for the largest error. Eigenvector continuation has no
+network: its span is exact states alone. It gets the tightest tolerance that it can reach within the
+default's training time.
 """
 
-import functools
 import sys
-import time
 
-from mqt_cases import PAPER, paper_points, posed, pyscf_fci
-from mqt_curves import water_frames
+import numpy as np
+import torch  # noqa: F401  (imported before any clock starts)
+from mqt_cases import PAPER, bent, paper_points, pyscf_fci, timed, water_corners
 
 from qgt_mqt import Molecule, Scan, load_scan, paper_geometries, pretrain, train
 
 CONTROLS = {
-    "quantum attention": {},
     "classical transformer": {"preset": "classical"},
     "untrained network": {"steps": 0},
     "polynomial basis": {"preset": "polynomial"},
@@ -23,50 +23,50 @@ CONTROLS = {
 
 
 def trial(label, source, positions, exact, unit, **settings):
-    """Print the mean and largest error, and the CPU time to train."""
-    start = time.process_time()
-    model = train(source, **settings)
-    seconds = time.process_time() - start
-    errors = 1e3 * (model.predict(positions, unit=unit).energies - exact)
+    """Print the largest errors. Returns the CPU time to train."""
+    model, seconds = timed(train, source, **settings)
+    found = model.predict(positions, unit=unit)
+    errors, own = 1e3 * (found.energies - exact), found.network_energies
     assert errors.min() > -1e-5, "an energy is below FCI"
     print(
-        f"{label:34} seed {settings['seed']}: {errors.mean():.1e} / {errors.max():.1e} mHa, "
-        f"{seconds:.1f} s",
+        f"{label:36} seed {settings['seed']}: {errors.max():.1e} mHa, alone "
+        f"{np.nan if own is None else 1e3 * (own - exact).max():.1e}; {seconds:.1f} s; span "
+        f"{model.metrics['learned_states']} + {model.metrics['exact_states']}",
         flush=True,
     )
+    return seconds
 
 
-@functools.cache
-def water():
-    scan = Scan.of(Molecule((8, 1, 1)), posed(water_frames(200, 10)), unit="angstrom")
-    testing = water_frames(200, 11)
-    return scan, testing, pyscf_fci("OHH", testing), "angstrom"
+def controls(name, *case, seed):
+    allowed = trial(f"{name}, quantum attention", *case, seed=seed)
+    for label, settings in CONTROLS.items():
+        trial(f"{name}, {label}", *case, seed=seed, **settings)
+    for tolerance in (1e-4, 1e-2, 1):
+        options = {"preset": "continuation", "tolerance": tolerance, "seed": seed}
+        if trial(f"{name}, continuation to {tolerance:g}", *case, **options) <= allowed:
+            break
 
 
-def lithium_hydride():
-    """Five training points, and the test points between them."""
+def transfer(seed):
+    """LiH from five frames, with no geometry added, tested between them."""
+    sources = [load_scan(name, basis="sto-3g") for name in ("H2", "BeH2", "H4")]
+    encoder = pretrain(sources, seed=100)
     five = Scan(Molecule((3, 1)), paper_geometries("LiH", [0.5, 1.5, 2.5, 3.5, 4.5]))
     unseen = [k for k in range(5, 44) if k % 10 != 4]
-    return five, *(part[unseen] for part in paper_points("LiH")), "bohr"
-
-
-@functools.cache
-def pretrained(features):
-    sources = [load_scan(name, basis="sto-3g") for name in ("H2", "BeH2", "H4")]
-    start = time.process_time()
-    encoder = pretrain(sources, features=features, seed=100)
-    print(f"pretraining with {features} features: {time.process_time() - start:.1f} s", flush=True)
-    return encoder
+    case = five, *(part[unseen] for part in paper_points("LiH")), "bohr"
+    for label, init in [("from scratch", None), ("fine-tuned", encoder)]:
+        trial(f"LiH, {label}", *case, seed=seed, init=init, added=0)
 
 
 if __name__ == "__main__":
-    for seed in map(int, sys.argv[1:] or "012"):
-        for label, settings in CONTROLS.items():
-            trial(f"water, {label}", *water(), seed=seed, **settings)
-        trial("water, fine-tuned", *water(), seed=seed, init=pretrained(96))
-        for name, added in [("LiH, 5 points only", 0), ("LiH, filled", None)]:
-            for label, init in [("from scratch", None), ("fine-tuned", pretrained(32))]:
-                trial(f"{name}, {label}", *lithium_hydride(), seed=seed, init=init, added=added)
+    for seed in [int(word) for word in sys.argv[1:] if word.isdecimal()] or [0]:
+        if "--transfer" in sys.argv:
+            transfer(seed)
+            continue
         for name in PAPER:
-            for label, settings in CONTROLS.items():
-                trial(f"{name}, {label}", name, *paper_points(name), "bohr", seed=seed, **settings)
+            controls(name, name, *paper_points(name), "bohr", seed=seed)
+        frames = bent(
+            *np.random.default_rng(11).uniform([0.8, 0.8, 80], [1.6, 1.6, 130], (100, 3)).T
+        )
+        source = Scan.of(Molecule((8, 1, 1)), water_corners(), unit="angstrom")
+        controls("water", source, frames, pyscf_fci("OHH", frames), "angstrom", seed=seed)

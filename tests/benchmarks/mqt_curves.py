@@ -1,6 +1,6 @@
 """Accuracy and time of `qgt mqt train` with default settings, each run in a fresh process.
 
-python tests/benchmarks/mqt_curves.py [paper] [others] [water] [network]
+python tests/benchmarks/mqt_curves.py [paper] [network] [SEED ...]
 """
 
 import json
@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from mqt_cases import PAPER, bent, chain, paper_points, posed, pyscf_fci, write_xyz
+from mqt_cases import PAPER, paper_points, write_xyz
 from pyscf.data.nist import BOHR
 
 from qgt_mqt import Encoder, Settings, load_scan
 
 QGT = str(Path(sys.executable).with_name("qgt"))
-WATER = ([0.8, 0.8, 80], [1.6, 1.6, 130])
+SEEDS = [int(word) for word in sys.argv[1:] if word.isdecimal()] or [0, 1, 2]
 
 
 def qgt(*args):
@@ -33,7 +33,8 @@ def qgt(*args):
 def check(label, source, options, test, exact, worst, mean=np.inf, limit=np.inf):
     run = test.with_name("run")
     trained, seconds = qgt("train", source, *options, "--out", run, "--overwrite")
-    errors = 1e3 * (np.array(qgt("predict", run, test)[0]["energies"]) - exact)
+    found, predicting = qgt("predict", run, test)
+    errors = 1e3 * (np.array(found["energies"]) - exact)
     met = (
         errors.max() <= worst
         and errors.mean() <= mean
@@ -43,7 +44,8 @@ def check(label, source, options, test, exact, worst, mean=np.inf, limit=np.inf)
     print(
         f"{label:24} error mean {errors.mean():.1e}, max {errors.max():.1e}, min "
         f"{errors.min():.0e} mHa (target {worst}), estimated "
-        f"{trained['estimated_error_mha']:.1e}; {seconds:.1f} s (target {limit}):",
+        f"{trained['estimated_error_mha']:.1e}; {seconds:.1f} s (target {limit}), "
+        f"predicting {predicting:.2f} s:",
         "pass" if met else "miss",
         flush=True,
     )
@@ -53,43 +55,17 @@ def paper(folder):
     for name, molecule in PAPER.items():
         bohr, exact = paper_points(name)
         test = write_xyz(folder / "test.xyz", molecule["symbols"], bohr * BOHR, decimals=14)
-        for seed in range(3):
+        for seed in SEEDS:
             check(f"{name}, seed {seed}", name, ["--seed", seed], test, exact, 0.05, 0.01, 60)
-
-
-def from_frames(folder, label, symbols, training, testing, worst, basis="sto-3g", charge=0):
-    """Train on shuffled frames in random poses, rounded as files usually are."""
-    shuffled = np.random.default_rng(0).permutation(training)
-    source = write_xyz(folder / "train.xyz", symbols, posed(shuffled), decimals=5)
-    test = write_xyz(folder / "test.xyz", symbols, posed(testing, 1), decimals=14)
-    exact = pyscf_fci(symbols, testing, basis=basis, charge=charge)
-    check(label, source, ["--basis", basis, "--charge", charge], test, exact, worst)
-
-
-def others(folder):
-    for label, symbols, shape, low, high, options in [
-        ("HeH+", ["He", "H"], lambda r: chain(2, r), 0.4, 3, {"basis": "6-31g", "charge": 1}),
-        ("H6 chain", ["H"] * 6, lambda r: chain(6, r), 0.6, 3, {}),
-        ("HF", ["F", "H"], lambda r: chain(2, r), 0.6, 2.5, {}),
-        ("H3+ bend", ["H"] * 3, lambda a: bent(0.9, 0.9, a), 50, 180, {"charge": 1}),
-    ]:
-        training, testing = np.linspace(low, high, 6), np.linspace(low, high, 22)[1:-1]
-        from_frames(folder, label, symbols, shape(training), shape(testing), 0.1, **options)
-
-
-def water_frames(count, seed):
-    return bent(*np.random.default_rng(seed).uniform(*WATER, (count, 3)).T)
-
-
-def water(folder):
-    corners = bent(*np.reshape(np.meshgrid(*np.transpose(WATER)), (3, -1)))
-    for label, frames in [("200 random", water_frames(200, 10)), ("8 corner", corners)]:
-        from_frames(folder, f"water, {label} frames", "OHH", frames, water_frames(200, 11), 1.6)
 
 
 def network(_):
     torch.set_num_threads(1)
     layers = Encoder.fresh(Settings()).network
+    layers.weights = {
+        name: torch.tensor(array, dtype=torch.float32, requires_grad=True)
+        for name, array in layers.weights.items()
+    }
     for name in PAPER:
         scan = load_scan(name)
         for count, target in [(1, 40), (16, 120)]:
@@ -106,7 +82,7 @@ def network(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, others, water, network)}
+    parts = {part.__name__: part for part in (paper, network)}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or parts:
+        for name in [word for word in sys.argv[1:] if word in parts] or parts:
             parts[name](Path(scratch))

@@ -55,7 +55,7 @@ def against_pyscf(model, frames, target):
     theirs, ours, whole = 1e3 * np.mean(rows, axis=0)
     ratios = np.divide(*np.transpose(rows)[:2])
     print(
-        f"  PySCF {theirs:.0f} ms, calculator {ours:.1f} ms: {theirs / ours:.1f}x (target {target}; "
+        f"  PySCF {theirs:.0f} ms, ours {ours:.1f} ms: {theirs / ours:.1f}x (target {target}; "
         f"{ratios.min():.0f}x to {ratios.max():.0f}x by frame); predict with errors {whole:.1f} ms",
         flush=True,
     )

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pennylane as qml
+import torch  # noqa: F401  (imported before the clock starts)
 from mqt_cases import PAPER, paper_points
 from scipy.optimize import minimize
 
@@ -48,7 +49,6 @@ def by_mqt(name, geometries):
 
 
 if __name__ == "__main__":
-    _ = qgt_mqt.train  # Imports torch before the clock starts.
     for name in ("H2", "H4"):
         geometries, exact = paper_points(name)
         for label, method in [("VQE", by_vqe), ("MQT", by_mqt)]:

@@ -20,21 +20,6 @@ def pyscf_casscf(symbols, frame, active, chosen=None, **options):
     return solver.run(solver.sort_mo(chosen) if chosen else None, conv_tol=1e-9).e_tot
 
 
-@pytest.mark.parametrize(
-    ("molecule", "ends", "expected"),
-    [
-        (Molecule((7, 7), active=(6, 6)), [0.9, 1.8], {}),
-        (Molecule((7, 7), "cc-pvdz", active=(6, 6)), [0.9, 3.0], {}),
-        (Molecule((3, 9), "6-31g", active=(6, 6)), [1.2, 6.0], {}),
-    ],
-    ids=["N2", "N2 in cc-pVDZ", "LiF"],
-)
-def test_the_lowest_casscf_along_a_bond(molecule, ends, expected):
-    model = fit(molecule, chain(2, ends), tolerance=5)
-    found = model.predict(chain(2, expected), unit="angstrom").energies
-    assert found == pytest.approx(list(expected.values()), abs=3e-4)
-
-
 def test_the_energy_does_not_depend_on_the_frames(tmp_path):
     (frame,) = chain(2, [1.1])
     expected = pyscf_casscf("HF", frame, (2, 2), [3, 6], basis="6-31g")

@@ -104,12 +104,10 @@ class Search:
         With ``rng`` it also starts afresh: a check that shared the model's orbitals would prove
         nothing about them.
         """
-        assert isinstance(space := self.gauge, CasscfSpace)
-        atomic, levels, solver = (
-            own.orbitals.atomic,
-            self.settings.states,
-            ExactSolver(self.span.sector),
-        )
+        space = self.gauge
+        assert isinstance(space, CasscfSpace)
+        atomic, levels = own.orbitals.atomic, self.settings.states
+        solver = ExactSolver(self.span.sector)
         exact = space.solve(atomic.bohr, solver, levels, self._residual)
         to_beat = mean_energy(exact) - max(self._goal, _SAME_MINIMUM)
         rivals = []
