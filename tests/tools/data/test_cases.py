@@ -56,6 +56,12 @@ def test_keys_may_be_smiles_or_places(saved):
     assert by_smiles.targets.tolist() == by_place.targets.tolist() == [1, 2, 3]
 
 
+def test_one_column_of_phrases(saved):
+    data = load(LABELS / "graphs.csv", labels=saved("y.csv", "effect\nvery toxic\nnot toxic\n"))
+    assert data.targets.tolist() == ["very toxic", "not toxic"]
+    assert load(saved("m.csv", "smiles\nCCO\nC[C@H](N)O |&1:1|\n"))[1].n == 4
+
+
 def test_exponents(saved):
     assert load(FORMATS / "exponent.gml").graphs[0].weights.tolist() == [1e-05]
     data = load(FORMATS / "fortran.xyz")

@@ -49,6 +49,7 @@ def test_spellings_of_one_table(read, text):
         ("x,C1CC,1", "'C1CC' is not a valid SMILES"),
         ("x,CC O,1", "'CC O' is not a valid SMILES"),
         ("x,C(C)(C)(C)(C)C,1", "valence"),
+        ("x,C[C@H99999](O)N,1", "not a valid SMILES"),
         ("x,,1", "SMILES is empty"),
         ("x,CC,", "'logS' is empty"),
         ("x,CC,>10", "'>10'"),

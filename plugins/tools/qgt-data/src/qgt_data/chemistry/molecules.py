@@ -58,13 +58,15 @@ def parse_smiles(text: str) -> Any:
         raise InputError("the SMILES is empty.")
     if len(text) > MAX_SMILES_LENGTH:
         raise InputError(f"the SMILES is longer than {MAX_SMILES_LENGTH:,} characters.")
+    cause = ""
     # RDKit would stop at a space or a foreign character, and read what came before.
-    whole = _ONE_SMILES.fullmatch(text) is not None
-    if whole and (molecule := chem.MolFromSmiles(text)) is not None and molecule.GetNumAtoms():
-        return molecule
-    unchecked = chem.MolFromSmiles(text, sanitize=False) if whole else None
-    problems = () if unchecked is None else chem.DetectChemistryProblems(unchecked)
-    cause = f" ({problems[0].Message().strip()})" if problems else ""
+    if _ONE_SMILES.fullmatch(text):
+        with suppress(RuntimeError):  # Absurd counts break its own preconditions.
+            if (molecule := chem.MolFromSmiles(text)) is not None and molecule.GetNumAtoms():
+                return molecule
+            unchecked = chem.MolFromSmiles(text, sanitize=False)
+            if problems := unchecked and chem.DetectChemistryProblems(unchecked):
+                cause = f" ({problems[0].Message().strip()})"
     raise InputError(f"{text[:80]!r} is not a valid SMILES{cause}.")
 
 

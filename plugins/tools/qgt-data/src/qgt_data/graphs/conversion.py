@@ -130,7 +130,8 @@ def _conventions(found: _Gathered) -> dict[str, Any]:
     first, some = found.graphs[0], found.graphs[:100]
     if found.own_codes:
         return {"own_codes": True}
-    if first.smiles is None or np.shape(first.node_categories)[1:] != (len(ATOM_CATEGORIES),):
+    width = 0 if first.node_categories is None else first.node_categories.shape[1]
+    if first.smiles is None or width != len(ATOM_CATEGORIES):
         return {}
     with_hydrogens = sum(g.node_labels is not None and 1 in g.node_labels for g in some)
     return {"hydrogens": "add" if 2 * with_hydrogens > len(some) else "remove"}

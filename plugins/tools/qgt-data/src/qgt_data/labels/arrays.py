@@ -34,9 +34,9 @@ def targets_of_numbers(
 
     A node's class may be -1 for unknown, if other classes count from 0.
     """
-    known, seen = ~np.isnan(values).all(axis=1), np.unique(values[~np.isnan(values)])
+    known, seen = np.asarray(~np.isnan(values).all(axis=1)), np.unique(values[~np.isnan(values)])
     if len(names) > 1:
-        binary = np.isin(seen, (0, 1)).all()
+        binary = bool(np.isin(seen, (0, 1)).all())
         if task == "classification" and not binary:
             raise InputError(f"Several classes at once must be 0 or 1: {', '.join(names[:30])}.")
         if task is None and not binary and len(seen) == 2 and not np.any(seen % 1):

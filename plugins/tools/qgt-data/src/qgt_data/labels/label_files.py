@@ -67,6 +67,14 @@ def _table(file: File, records: Records) -> tuple[dict[str, list[str]], list[Row
     """The columns, the rows of data, and whether there is no header."""
     if not (rows := read_rows(file)):
         file.fail("the label file is empty.")
+    words = [cell for row in rows for cell in row.cells]
+    if (
+        len(rows[0].cells) == 1
+        and len(rows) == len(records.graphs) + 1
+        and not any(map(is_number, words))
+        and all(row is None for row in _match(words, _names(records)))
+    ):  # One column, whose classes are phrases.
+        rows = [Row(row.line, [" ".join(row.cells)]) for row in rows]
     width = max(len(row.cells) for row in rows)
     titles = next(k for k, row in enumerate(rows) if len(row.cells) >= min(width, 2))
     if titles:
@@ -137,7 +145,7 @@ def _by_position(
     if len(rows := next(iter(columns.values()))) != count:
         file.fail(
             f"{len(rows)} row(s) of labels for {count} graph(s). Give one row for each graph, or "
-            "a column named graph with each graph's name."
+            "a column named graph with each graph's name. Labels of nodes go in --nodes."
         )
     return None, range(count)
 

@@ -98,7 +98,7 @@ def in_lower_case(columns: dict[str, list[str]]) -> dict[str, list[str]]:
     spellings = defaultdict(list)
     for name in columns:
         spellings[name.lower()].append(name)
-    merged = {}
+    merged: dict[str, list[str]] = {}
     for lower, names in spellings.items():
         rows = list(zip(*(columns[name] for name in names), strict=True)) if names[1:] else []
         if any(sum(map(bool, row)) > 1 for row in rows):

@@ -14,7 +14,7 @@ _SMILES_HEADING = re.compile(r"(\w{1,40}[ _.-]?)?smiles?([ _.-]?\(?\w+\)?)?", re
 _OTHER_HEADINGS = ("mol", "structure", "smi")
 _MOST_TITLE_ROWS = 20
 _SMI_LINE = re.compile(r'"?([^\s,;"]*(?: +\|[^|]*\|)?)"?[\s,;]*(.*)')
-_WITH_EXTENSION = re.compile(r"^\S+ +\|[^|\s]+\|")
+_WITH_EXTENSION = re.compile(r'^[^\s,;"]+ +\|[^|\s]+\|')
 
 
 def _smiles_headings(cells: list[str], reading: Reading) -> list[str]:
@@ -57,7 +57,10 @@ def _header(
 
 def _table(file: File, reading: Reading, records: Records) -> tuple[list[str], str, list[Row]]:
     """A .smi line is a SMILES, perhaps an extension between bars, and a name, which is the rest."""
-    lines, header = None, ""
+    lines = [
+        _WITH_EXTENSION.sub(r'"\g<0>"', line) if "|" in line else line for line in file.stream()
+    ]
+    header = ""
     if file.name.lower().endswith(_SUFFIXES):
         rows = [
             Row(line, list(found.groups()))
@@ -68,7 +71,6 @@ def _table(file: File, reading: Reading, records: Records) -> tuple[list[str], s
         headed = _smiles_headings(top[:1], reading) or find_column("smiles", top)
         if reading.smiles_column is None and not headed:
             return ["smiles", "name"], "smiles", rows
-        lines = [_WITH_EXTENSION.sub(r'"\g<0>"', line) for line in file.stream()]
         header = lines[rows[0].line - 1] if headed else ""
     rows = read_rows(file, lines, header=header)
     return _header(file, rows, reading, records) if rows else (["smiles"], "smiles", rows)

@@ -32,9 +32,9 @@ class _Attributes:
 
     def __init__(self, items: list[tuple[str, dict]], defaults: dict, place: str) -> None:
         self.places = [f"{place}, {what}" for what, _ in items]
-        rows = [defaults | row for _, row in items]
-        self.rows = [{str(key).lower(): value for key, value in row.items()} for row in rows]
-        for k in (k for k, row in enumerate(rows) if len(self.rows[k]) < len(row)):
+        rows = [defaults | row if defaults else row for _, row in items]
+        self.rows = [row and {str(key).lower(): v for key, v in row.items()} for row in rows]
+        for k in (k for k, row in enumerate(rows) if row and len(self.rows[k]) < len(row)):
             raise InputError(f"{self.places[k]}: two attributes differ only in case. Rename one.")
         self.names = list(dict.fromkeys(name for row in self.rows for name in row))
         self.unused = set(self.names) - _BOOKKEEPING
