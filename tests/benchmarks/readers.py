@@ -2,9 +2,9 @@
 
     OMP_NUM_THREADS=1 python tests/benchmarks/readers.py
 
-Each time is CPU time, the better of two, without imports. qgt's includes checking, merging repeated edges
-and building its graphs; for XYZ also the couplings. Missing peers are left out. The last lines
-count the small tables whose separator qgt and the libraries that guess one get right.
+Each time is CPU time, the better of two, without imports. qgt's includes checking, merging repeated
+edges and building its graphs; for XYZ also the couplings. Missing peers are left out. The last
+lines count the small tables whose separator qgt and the libraries that guess one get right.
 """
 
 import csv

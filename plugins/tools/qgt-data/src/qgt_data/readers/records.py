@@ -84,15 +84,16 @@ class Records:
     node_splits: tuple[Split, ...] = ()
     conventions: dict[str, Any] = field(default_factory=dict)
 
-    def _make_columns(self, names: Iterable[str]) -> None:
-        if new := [name for name in names if name not in self.columns]:
-            where = "".join(self.places[-1:])
-            require_cells(len(self.graphs), len(self.columns) + len(new), where)
-            self.columns |= {name: [""] * len(self.graphs) for name in new}
+    def _make_room(self, names: Iterable[str], places: Sequence[str]) -> None:
+        """Add the columns that are new, before rows from ``places`` are appended."""
+        new = [name for name in names if name not in self.columns]
+        rows = len(self.graphs) + len(places)
+        require_cells(rows, len(self.columns) + len(new), "".join(places[:1]))
+        self.columns |= {name: [""] * len(self.graphs) for name in new}
 
     def extend(self, other: "Records") -> None:
         """Append another file's records. Columns are matched by name."""
-        self._make_columns(other.columns)
+        self._make_room(other.columns, other.places)
         for name, cells in self.columns.items():
             cells.extend(other.columns.get(name) or [""] * len(other.graphs))
         alone = Records() if self.graphs else other
@@ -110,7 +111,7 @@ class Records:
 
     def add(self, graph: Graph, place: str, values: dict[str, str]) -> None:
         """Append one graph."""
-        self._make_columns(values)
+        self._make_room(values, [place])
         for name, cells in self.columns.items():
             cells.append(values.get(name, ""))
         self.graphs.append(graph)

@@ -1,5 +1,6 @@
 """Seeded, shuffled splits: stratified when class labels are given, and keeping groups whole."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,23 +38,23 @@ def _deal_groups(groups: Array, shares: Sequence[float], seed: int, labels: Arra
             f"scaffolds: too few for {len(parts)} parts. Use fewer folds, or more data."
         )
     codes = np.zeros(len(groups), int) if labels is None else np.unique_inverse(labels)[1]
-    held = np.zeros((len(sizes), codes.max() + 1), int)
-    np.add.at(held, (groups, codes), 1)
+    held: list[Counter[int]] = [Counter() for _ in sizes]
+    for group, code in zip(groups.tolist(), codes.tolist(), strict=True):
+        held[group][code] += 1
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(-sizes[order], kind="stable")].tolist()
-    filled, totals = np.zeros((held.shape[1], len(shares)), int).tolist(), [0] * len(shares)
-    part_of, commonest = np.empty(len(sizes), int), held.argmax(axis=1).tolist()
+    filled: list[Counter[int]] = [Counter() for _ in shares]
+    totals, part_of = [0] * len(shares), np.empty(len(sizes), int)
     for left, group in zip(range(len(order), 0, -1), order, strict=True):
-        own, size = filled[commonest[group]], int(sizes[group])
+        size, commonest = held[group].total(), max(sorted(held[group]), key=held[group].__getitem__)
         empty = [k for k in parts if not totals[k]]
-        fill = [
-            ((own[k] + size / 2) / shares[k], totals[k] / shares[k], k)
+        _, _, part = min(
+            ((filled[k][commonest] + size / 2) / shares[k], totals[k] / shares[k], k)
             for k in (empty if len(empty) == left else parts)
-        ]
-        part_of[group] = part = min(fill)[2]
+        )
+        part_of[group] = part
         totals[part] += size
-        for code in held[group].nonzero()[0].tolist():
-            filled[code][part] += int(held[group, code])
+        filled[part].update(held[group])
     return part_of[groups]
 
 

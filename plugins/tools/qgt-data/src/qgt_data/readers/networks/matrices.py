@@ -127,7 +127,7 @@ def _check_entries(file: File, lines: list[tuple[int, str]]) -> None:
     count = int(size[2]) if sparse else n * n if banner[4] == "general" else n * (n + 1) // 2
     if count != len(body) - 1:
         file.fail(f"{count:,} entries are announced, but {len(body) - 1:,} follow.", body[0][0])
-    real = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+    real = r"[-+]?([0-9]++\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
     value = {"pattern": [], "integer": ["[-+]?[0-9]+"]}.get(banner[3], [real])
     entry = re.compile(r"[ \t]+".join(["[0-9]+"] * 2 * sparse + value))
     for number, text in body[1:]:
