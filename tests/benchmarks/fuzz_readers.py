@@ -180,6 +180,7 @@ def main(count=100_000, *parsers):
     signal.signal(signal.SIGPROF, too_slow)
     resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))
     warnings.simplefilter("ignore", QgtWarning)
+    warnings.simplefilter("ignore", SyntaxWarning)  # From numpy, on a damaged header.
     failed = False
     for parser in parsers or SAMPLES:
         start = time.process_time()

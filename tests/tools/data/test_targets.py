@@ -100,6 +100,8 @@ def test_numbered_nodes_keep_their_numbers(saved):
     data = load(saved("1 2\n2 5\n", "g.txt"), nodes=saved("id,class\n5,0\n2,1\n1,-1\n"))
     assert (data.node_names[0].tolist(), data.has_target.tolist()) == (list("521"), [1, 1, 0])
     assert (data[0].edges.tolist(), data[0].features) == ([[0, 1], [1, 2]], None)
+    spins = load(saved("1 2\n2 5\n", "g.txt"), nodes=saved("id,class\n5,0\n2,\n1,-1\n"))
+    assert spins.node_targets[0][spins.has_target].tolist() == [0, -1]
 
 
 def test_npz(tmp_path):

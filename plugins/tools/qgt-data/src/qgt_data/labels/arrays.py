@@ -32,7 +32,7 @@ def targets_of_numbers(
 ) -> Targets:
     """``values`` is float64 (rows, len(names)), with NaN for an empty cell.
 
-    A node's class may be -1 for unknown, if other classes count from 0.
+    Where nodes' classes count from 0 and no cell is empty, -1 stands for unknown.
     """
     known, seen = np.asarray(~np.isnan(values).all(axis=1)), np.unique(values[~np.isnan(values)])
     if len(names) > 1:
@@ -48,13 +48,14 @@ def targets_of_numbers(
         return Targets(values, "classification" if binary else "regression", names, known)
     whole = bool(np.all((seen % 1 == 0) & (np.abs(seen) < 2**53)))
     numbered = of_nodes and np.array_equal(seen[seen != -1], np.arange(np.sum(seen != -1)))
+    said = numbered and names[0].casefold() in ("label", "labels", "class", "y")
     # Values such as -150 and -140, each seen once, are measurements that happen to be whole.
     codes = np.abs(seen).max(initial=0) <= MOST_NUMBERED_CLASSES or len(seen) < known.sum()
-    if task is None and whole and (numbered or (codes and len(seen) <= MOST_NUMBERED_CLASSES)):
+    if task is None and whole and (said or (codes and len(seen) <= MOST_NUMBERED_CLASSES)):
         task = "classification"
     if task != "classification":
         return Targets(values, "regression", names, known)
-    if numbered and 0 in seen:
+    if numbered and 0 in seen and known.all():
         known &= values[:, 0] != -1
     column = np.nan_to_num(values[:, 0])
     return one_class_column(column.astype(np.int64 if whole else str), known, names)
