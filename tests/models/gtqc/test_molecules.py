@@ -5,6 +5,8 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
 
 import qgt_data
 from qgt_core import InputError
@@ -124,3 +126,23 @@ def test_balance_moves_probabilities_from_the_base_rate_to_a_half():
 def test_a_model_of_molecules_says_what_other_graphs_lack(run):
     with pytest.raises(InputError, match="The model needs"):
         GraphModel.load(run[0]).predict(qgt_data.load("tiny"))
+
+
+def test_the_kernel_is_tanimoto_ridge_regression_and_survives_saving(tmp_path):
+    y = np.array([s.count("O") * s.count("C") for s in SMILES], float)
+    data = qgt_data.as_dataset(SMILES, y, "regression")
+    model = train(data, Settings(epochs=1, **SMALL), validation=0.4, test=0)
+    kept, rows = model.similarity, model.record["split"]["train"]
+    logs = np.log1p(kept.counts.astype(float))
+    x = np.hstack([normalize(logs), kept.descriptors / kept.descriptors.shape[1] ** 0.5])
+    lengths = (x**2).sum(axis=1)
+    kernel = x @ x.T / (lengths[:, None] + lengths - x @ x.T)
+    ridge = KernelRidge(0.1, kernel="precomputed").fit(kernel, y[rows] - y[rows].mean())
+    model.similarity = None
+    alone = model.predict(data)[rows]
+    wanted = alone + kept.share * (ridge.predict(kernel) + y[rows].mean() - alone)
+    model.similarity = kept
+    model.save(tmp_path / "run")
+    np.testing.assert_allclose(
+        GraphModel.load(tmp_path / "run").predict(data)[rows], wanted, atol=1e-3
+    )

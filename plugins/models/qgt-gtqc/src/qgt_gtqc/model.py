@@ -20,10 +20,11 @@ from qgt_gtqc.inputs import pairs
 from qgt_gtqc.inputs.batching import RADII, Batch, node_rows, sorted_batches
 from qgt_gtqc.inputs.encoding import Coders, Inputs, Tables
 from qgt_gtqc.inputs.nodes import NodeCoder
-from qgt_gtqc.inputs.targets import TargetCoder, composition
+from qgt_gtqc.inputs.targets import TargetCoder, composition, linear_part
 from qgt_gtqc.nn.bodies import ATTENTION_MAPS
 from qgt_gtqc.nn.networks import FEW_LABELS, Network
 from qgt_gtqc.nn.shapes import Sizes
+from qgt_gtqc.nn.similarity import Similarity
 from qgt_gtqc.nodes.model import RECORD_KEY, LargeGraphModel
 from qgt_gtqc.quantum.amplitudes import QuantumWalk
 from qgt_gtqc.quantum.correlators import QuantumStates
@@ -59,6 +60,7 @@ class GraphModel(nn.Module):
         self.record: dict[str, Any] = {}
         self.walk: QuantumWalk | None = None
         self.states: QuantumStates | None = None
+        self.similarity: Similarity | None = None
         self._add_dynamics(backend)
         sizes = Sizes(
             labels=len(self.node_coder.node_labels),
@@ -156,7 +158,11 @@ class GraphModel(nn.Module):
             store = pairs.Classical(graphs, about.pairs, about.channels, about.time_unit)
         labels = len(self.node_coder.node_labels)
         design = composition(tables.nodes, labels, per_node=about.per_node)
-        return Inputs(**vars(tables), pairs=store, design=design, distances=about.distances)
+        estimates = None
+        if self.similarity:
+            estimates = self.similarity.estimates(tables) - linear_part(self.target_coder, design)
+        shared = tables.nodes, tables.edges, tables.descriptors
+        return Inputs(*shared, store, design, about.distances, estimates)
 
     def batch(self, inputs: Inputs, indices: Array) -> Batch:
         return inputs.collate(indices, inputs.pairs.batch(indices), self.device)
@@ -171,8 +177,10 @@ class GraphModel(nn.Module):
         self.network.calibrate([self.batch(inputs, group) for group in groups], noise)
 
     def forward(self, batch: Batch, *, mixed_precision: bool = False) -> Tensor:
-        """The network's outputs, one row for each entry of :meth:`items`."""
+        """The model's outputs, one row for each entry of :meth:`items`."""
         outputs: Tensor = self.network(batch, mixed_precision=mixed_precision)
+        if self.similarity and batch.estimates is not None:
+            return self.target_coder.mixed(outputs, batch.estimates, float(self.similarity.share))
         return outputs[batch.mask] if self.per_node else outputs
 
     def items(self, inputs: Inputs, indices: Array) -> Array:
@@ -249,7 +257,8 @@ class GraphModel(nn.Module):
         """Put the arrays into a run folder that is being written."""
         weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
         (folder / stored.WEIGHTS).write_bytes(save(weights))
-        stored.write_coders(folder, self.coders, self.target_coder)
+        stored.write_arrays(folder, targets=self.target_coder, similarity=self.similarity)
+        stored.write_arrays(folder, **vars(self.coders))
 
     def manifest(self) -> Mapping[str, Any]:
         """The content of run.json."""
@@ -293,6 +302,7 @@ class GraphModel(nn.Module):
                 resolved, Description(**about), *stored.read_coders(Path(path), record), backend
             )
             model.load_state_dict(load_file(Path(path) / stored.WEIGHTS))
+            model.similarity = stored.read_similarity(Path(path), record)
         model.record = record
         if model.walk is not None:
             model.walk.seed, model.walk.rng = seed, np.random.default_rng(seed)

@@ -72,19 +72,21 @@ _SHARED = {
 
 def task_defaults(task: str, graphs: int) -> dict[str, Any]:
     """The defaults for so many training graphs. More graphs get fewer passes and less noise."""
+    few = graphs < 4000
     if task == "regression":
-        epochs = 35 if graphs < 4000 else min(50, 600_000 / graphs)
-        own = {"weight_decay": 0.03, "input_noise": 0.0, "pair_noise": 0.01}
-        own["dropout"] = 0.1 if graphs < 4000 else 0.0
+        epochs = 30 if few else min(50, 600_000 / graphs)
+        own = {"input_noise": 0.0, "pair_noise": 0.01, "weight_decay": 0.1 if few else 0.03}
     else:
         epochs = min(40, 170 / graphs ** (1 / 3))
-        own = {"weight_decay": 0.1, "input_noise": 0.15, "pair_noise": 0.03, "dropout": 0.1}
+        own = {"input_noise": 0.15, "pair_noise": 0.03, "weight_decay": 0.1}
+    dropout = 0.25 if few else 0.0 if task == "regression" else 0.15
     return {
         **_SHARED,
         **own,
         "learning_rate": 0.008,
         "epochs": 400 if graphs < 20 else max(4, round(epochs)),
-        "batch_size": 32 if graphs < 4000 else 48 if graphs < 20_000 else 96,
+        "dropout": 0.1 if graphs < 20 else dropout,
+        "batch_size": 32 if few else 48 if graphs < 20_000 else 96,
         "mixed_precision": graphs >= 500,
     }
 

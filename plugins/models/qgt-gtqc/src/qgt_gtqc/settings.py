@@ -75,7 +75,9 @@ class Settings:
     )
     dropout: float | None = _setting(float, "[default: by task]", (0, 0.9))
     balance: bool = _setting(bool, "Weigh each class equally, however rare.", default=False)
-    descriptors: bool | None = _setting(bool, "Give molecules RDKit's descriptors.  [default: yes]")
+    descriptors: bool | None = _setting(
+        bool, "Give molecules descriptors, and a kernel's estimate.  [default: yes]"
+    )
     mixed_precision: bool | None = _setting(
         bool, "Train in bfloat16 on CPUs that have it.  [default: from 500 graphs]"
     )

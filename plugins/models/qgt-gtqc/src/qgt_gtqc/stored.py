@@ -13,6 +13,7 @@ from qgt_gtqc.inputs.encoding import Coders
 from qgt_gtqc.inputs.neighbourhoods import NeighbourhoodCounts
 from qgt_gtqc.inputs.nodes import NodeCoder
 from qgt_gtqc.inputs.targets import TargetCoder, target_coder_type
+from qgt_gtqc.nn.similarity import Similarity
 
 WEIGHTS = "weights.safetensors"
 _CODERS: dict[str, Any] = {
@@ -48,10 +49,11 @@ class Description:
     mean_degree: float = 1.0
 
 
-def write_coders(folder: Path, coders: Coders, targets: TargetCoder) -> None:
-    for name, coder in (vars(coders) | {"targets": targets}).items():
-        if coder is not None:
-            np.savez(folder / f"{name}.npz", allow_pickle=False, **vars(coder))
+def write_arrays(folder: Path, **parts: Any) -> None:
+    """An npz file for each dataclass of arrays that is not None."""
+    for name, part in parts.items():
+        if part is not None:
+            np.savez_compressed(folder / f"{name}.npz", allow_pickle=False, **vars(part))
 
 
 def _arrays(folder: Path, name: str) -> dict[str, Any]:
@@ -67,6 +69,11 @@ def read_coders(folder: Path, record: Mapping[str, Any]) -> tuple[Coders, Target
     return Coders(**{n: kind(**_arrays(folder, n)) for n, kind in used.items()}), target_kind(
         **targets
     )
+
+
+def read_similarity(folder: Path, record: Mapping[str, Any]) -> Similarity | None:
+    there = "similarity.npz" in record.get("files", ())
+    return Similarity(**_arrays(folder, "similarity")) if there else None
 
 
 def upgraded(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -44,7 +44,8 @@ class Edges(NamedTuple):
 class Batch(NamedTuple):
     """labels and mask (graphs, N), features (graphs, N, d), pairs (graphs, N, N, channels).
 
-    ``descriptors`` is (graphs, k). ``noise`` is there in training only.
+    ``descriptors`` is (graphs, k), and ``estimates`` (graphs, outputs) from similar molecules.
+    ``noise`` is there in training only.
     """
 
     labels: Tensor
@@ -54,6 +55,7 @@ class Batch(NamedTuple):
     edges: Edges | None = None
     descriptors: Tensor | None = None
     noise: Noise | None = None
+    estimates: Tensor | None = None
 
 
 def padded_together(indices: Array, sizes: Array) -> list[Array]:

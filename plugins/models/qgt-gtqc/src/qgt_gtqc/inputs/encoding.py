@@ -99,11 +99,13 @@ class Inputs(Tables):
     Attributes:
         design: The inputs of the linear fit, a row for each prediction.
         distances: Whether pairs also get Gaussians of their distance.
+        estimates: Those of :mod:`qgt_gtqc.nn.similarity`, where the model has them.
     """
 
     pairs: PairStore
     design: Array
     distances: bool
+    estimates: Array | None = None
 
     @cached_property
     def sizes(self) -> Array:
@@ -119,9 +121,11 @@ class Inputs(Tables):
         if self.distances:
             graphs = [self.pairs.graphs[k] for k in indices]
             pairs = torch.cat([pairs, distance_channels(graphs, mask, device)], dim=-1)
-        edges = descriptors = None
+        edges = None
         if self.edges is not None and self.edges.features.shape[1]:
             edges = batch_edges(self.edges, self.nodes, indices, device)
-        if self.descriptors is not None:
-            descriptors = torch.from_numpy(self.descriptors[indices]).to(device)
-        return Batch(labels, features, present, pairs, edges, descriptors, noise)
+        descriptors, estimates = (
+            None if table is None else torch.from_numpy(table[indices]).to(device, torch.float32)
+            for table in (self.descriptors, self.estimates)
+        )
+        return Batch(labels, features, present, pairs, edges, descriptors, noise, estimates)

@@ -14,6 +14,7 @@ from qgt_gtqc.inputs.nodes import NodeTable
 
 MAX_COUNTED_LABELS = 128
 LARGEST_TARGET = 1e100
+_TINY = 1e-4
 SMOOTHING = 0.05
 """Goals move this far towards the shares of the classes, which keeps mean probabilities right."""
 
@@ -58,6 +59,10 @@ class ClassCoder:
     def losses(self, outputs: Tensor, goals: Tensor, weights: Tensor) -> Tensor:
         return cross_entropy(outputs, goals, reduction="none") * weights[:, 0]
 
+    def mixed(self, outputs: Tensor, estimates: Tensor, share: float) -> Tensor:
+        """The outputs that give this share to other estimates of the goals."""
+        return outputs.softmax(dim=1).lerp(estimates.clamp(_TINY, 1), share).log()
+
     def decode(self, outputs: Array, design: Array) -> Predictions:
         chances = torch.from_numpy(outputs).double().softmax(dim=1).numpy()
         return Predictions(self.classes[outputs.argmax(axis=1)], chances, self.classes)
@@ -86,6 +91,9 @@ class FlagCoder:
 
     def losses(self, outputs: Tensor, goals: Tensor, weights: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(outputs, goals, weights, reduction="none").mean(1)
+
+    def mixed(self, outputs: Tensor, estimates: Tensor, share: float) -> Tensor:
+        return outputs.sigmoid().lerp(estimates.clamp(_TINY, 1 - _TINY), share).logit()
 
     def decode(self, outputs: Array, design: Array) -> Predictions:
         chances = torch.from_numpy(outputs).double().sigmoid().numpy()
@@ -134,12 +142,22 @@ class ValueCoder:
     def losses(self, outputs: Tensor, goals: Tensor, weights: Tensor) -> Tensor:
         return ((outputs - goals).abs() * weights).mean(dim=1)
 
+    def mixed(self, outputs: Tensor, estimates: Tensor, share: float) -> Tensor:
+        return outputs.lerp(estimates, share)
+
     def decode(self, outputs: Array, design: Array) -> Predictions:
         values = outputs * self.residual_scale + design @ self.coefficients
         return Predictions(values[:, 0] if self.outputs == 1 else values)
 
 
 TargetCoder = ClassCoder | FlagCoder | ValueCoder
+
+
+def linear_part(coder: TargetCoder, design: Array) -> Array:
+    """What the goals leave out, on their scale: the linear fit, which only values have."""
+    if isinstance(coder, ValueCoder):
+        return design @ coder.coefficients / coder.residual_scale
+    return np.zeros((len(design), 1))
 
 
 def target_coder_type(task: str, *, several: bool) -> type[TargetCoder]:

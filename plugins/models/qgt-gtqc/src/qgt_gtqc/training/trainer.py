@@ -20,8 +20,9 @@ from qgt_data.learning import calibrate, coverage, training_record
 from qgt_gtqc.inputs.batching import GRAPH_MULTIPLE, padded_together, shuffled_batches
 from qgt_gtqc.inputs.encoding import Inputs
 from qgt_gtqc.inputs.noise import Noise, with_hidden_labels
-from qgt_gtqc.inputs.targets import ValueCoder
+from qgt_gtqc.inputs.targets import ValueCoder, linear_part
 from qgt_gtqc.model import GraphModel
+from qgt_gtqc.nn.similarity import Similarity
 from qgt_gtqc.nodes.training import is_large, train_large
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.training import checkpoints, devices, ranks
@@ -29,6 +30,9 @@ from qgt_gtqc.training.optimiser import Optimiser
 from qgt_gtqc.training.setup import Examples, examples_of, untrained_model
 from qgt_gtqc.training.shots import shots_needed
 
+_SHARES = (0.0, 0.25, 0.5, 0.75)
+_RIDGE = {"regression": 0.1, "classification": 0.7}
+_FEWEST_TO_JUDGE = 20
 _USUAL_NODES = 64  # Larger graphs differ too much in size to repay compiling for each.
 
 
@@ -182,6 +186,29 @@ class Trainer:
             self.inputs.pairs.forget()
         return state
 
+    def add_similarity(self) -> None:
+        """Give molecules a second estimate. It gets half of each prediction, unless validation
+        prefers another share by more than a standard error."""
+        model, inputs, (train, validation, _) = self.model, self.inputs, self.examples.split
+        molecules = inputs.descriptors is not None and inputs.edges is not None
+        if not molecules or len(validation) < _FEWEST_TO_JUDGE or model.settings.balance:
+            return
+        linear = linear_part(model.target_coder, inputs.design)  # The kernel does better with it.
+        goals, known = self.goals.numpy() + linear, self.weights.expand_as(self.goals).numpy() > 0
+        fitted = Similarity.fit(
+            inputs, train, goals, known, _RIDGE[model.task], model.settings.seed
+        )
+        estimates = fitted.estimates(inputs) - linear
+        own, other = self.evaluate(validation)[0], estimates[validation]
+        both = torch.from_numpy(own), torch.from_numpy(other).float()
+        losses = {s: self._losses(model.target_coder.mixed(*both, s), validation) for s in _SHARES}
+        best = min(losses, key=lambda share: losses[share].mean())
+        gains = losses[0.5] - losses[best]
+        share = best if gains.mean() > gains.std() / len(gains) ** 0.5 else 0.5
+        if share:
+            model.similarity = replace(fitted, share=np.array(share))
+            self.inputs = replace(inputs, estimates=estimates)
+
     def scores(self) -> dict[str, Any]:
         """Each part's metrics, the intervals and the shots needed, from the features at hand."""
         model, split, record = self.model, self.examples.split, dict[str, Any]()
@@ -258,9 +285,11 @@ def train(data: Any, settings: Settings | None = None, **options: Any) -> GraphM
         hooks().qgt_run_started(model="gtqc", settings=model.settings.as_json())
         checkpoint = _checkpoint(trainer, data)
         state = trainer.run(checkpoint)
+        trainer.add_similarity()
         scores = trainer.scores()
     methods = sorted(trainer.inputs.pairs.methods)
     known = scores | {
+        "similarity_share": float(model.similarity.share) if model.similarity else 0.0,
         "best_epoch": state.best_epoch,
         "seconds": time.perf_counter() - start,
         "cpu_seconds": time.process_time() - cpu_start,
