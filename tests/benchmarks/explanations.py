@@ -34,9 +34,9 @@ def main(path):
         model = train(qgt_data.as_dataset(graphs, y, "classification"), test=0.15)
         start, hits = time.process_time(), []
         for k in (k for k in model.record["split"]["test"] if y[k]):
-            group = set(to_rdkit(graphs[k]).GetSubstructMatch(pattern))
+            group = to_rdkit(graphs[k]).GetSubstructMatch(pattern)
             found = explain_prediction(model, graphs[k])
-            hits.append([not group.isdisjoint(own[0].nodes) for own in (found.groups, found.atoms)])
+            hits.append([group[0] in found.groups[0].nodes, found.atoms[0].nodes[0] in group])
         groups, atoms = np.sum(hits, axis=0)
         print(
             f"{name}: test error {model.record['test']['error']:.3f}; of {len(hits)} molecules, "

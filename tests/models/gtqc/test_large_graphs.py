@@ -1,4 +1,6 @@
 import csv
+from dataclasses import replace
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -273,3 +275,29 @@ def test_partly_labelled_tables_give_predictions_by_node_name(tmp_path):
     found = {row["node"]: row for row in read_table(out)}
     assert len(found) == N and {"topic_probability_a", "embedding_0"} <= found["n0"].keys()
     assert np.mean([found[f"n{k}"]["topic_prediction"] == y[k] for k in range(0, N, 2)]) > 0.9
+
+
+def test_a_pyg_graph_trains_on_its_masks():
+    pyg, (graph, y) = pytest.importorskip("torch_geometric.data"), ALIKE
+    masks = {
+        f"{name}_mask": torch.tensor(np.isin(range(N), nodes))
+        for name, nodes in zip(("train", "val", "test"), SPLIT, strict=True)
+    }
+    tensors = map(torch.tensor, (graph.features, graph.edges.T))
+    data = pyg.Data(*tensors, y=torch.tensor(np.unique(y, return_inverse=True)[1]), **masks)
+    model = train(data, QUICK)
+    right = (model.predict(data) == data.y.numpy())[SPLIT.test]
+    assert model.record["test"]["accuracy"] == right.mean() > 0.85
+
+
+def test_a_small_graph_may_be_partly_labelled_too():
+    graph = Graph.from_edges(30, nx.cycle_graph(30).edges, node_labels=np.arange(30) % 2)
+    y, labelled = np.arange(30) % 2, np.arange(30) < 20
+    data = Dataset((graph,), None, "classification", node_targets=(y * labelled,))
+    model = train(replace(data, node_labelled=(labelled,)), QUICK.replace(epochs=40))
+    np.testing.assert_array_equal(model.predict([graph]), y)
+
+
+def test_a_stored_run_folder_still_predicts():
+    model = GraphModel.load(Path(__file__).with_name("large_graph_run"))
+    assert np.mean(model.predict(UNLIKE[:1]) == UNLIKE[1]) > 0.85

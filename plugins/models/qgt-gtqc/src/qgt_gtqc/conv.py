@@ -13,12 +13,12 @@ from torch import Tensor, nn
 
 from qgt_core import Array, CapabilityError, Graph, InputError
 from qgt_core.graph import distinct_edges
-from qgt_core.runs.resources import require_memory
 from qgt_gtqc.nn.layers import GTQCLayer, QuantumAttention, normalise_scores
 from qgt_gtqc.nodes.attention import SPARSE_FROM_NODES, NearPairs, near_pairs
 from qgt_gtqc.quantum.amplitudes import QuantumWalk
 from qgt_gtqc.quantum.angles import random_angles
 from qgt_gtqc.quantum.correlators import QuantumStates
+from qgt_gtqc.training.devices import require_device_memory
 
 KINDS = ("correlators", "amplitudes")
 _PADDING_FREE_PAIRS = 2**17
@@ -184,7 +184,8 @@ class QuantumConvBase(nn.Module):
         """A times the values of these graphs' nodes, end to end."""
         largest = max(parts.graphs, key=lambda graph: graph.n)
         per_pair = 30 * self.heads if self.kind == "correlators" else 8 * self.walk.channels
-        require_memory(
+        require_device_memory(
+            values.device,
             len(parts.graphs) * largest.n**2 * per_pair * values.element_size(),
             f"Attention for {len(parts.graphs)} graph(s) padded to {largest}",
             'Use smaller batches. Large graphs need correlators of the "ising" Hamiltonian.',

@@ -9,14 +9,14 @@ from qgt_core import Array
 from qgt_data.drawing import layout
 from qgt_gtqc.explain.effects import Effect, Explanation
 
-_WIDTH, _HEIGHT = 520, 380
+_WIDTH, _HEIGHT = 460, 340
 _ROWS, _ARCS = 6, 3
 _RAISES, _LOWERS = np.array([0.90, 0.38, 0.22]), np.array([0.20, 0.50, 0.80])
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 72em; margin: 2em auto;
        padding: 0 1em; background: white }
 section { border-top: 1px solid #ccc; margin-top: 1.5em; break-inside: avoid }
-section > div { display: flex; flex-wrap: wrap; gap: 1em 2em; align-items: flex-start }
+section > div { display: flex; flex-wrap: wrap; gap: 1em; align-items: flex-start }
 h2 { font-size: 1.1em; overflow-wrap: anywhere }
 svg { max-width: 100%; height: auto }
 th { text-align: left; border-bottom: 1px solid #ccc }

@@ -104,23 +104,23 @@ def near_pairs(
     return np.concatenate(found)
 
 
-class _Measure(torch.autograd.Function):
-    """One program's values of any observable, differentiable in its angles."""
+class _Measured(torch.autograd.Function):
+    """A job's values as a function of its angles."""
 
     @staticmethod
     def forward(
-        ctx: Any, angles: Tensor, program: Program, observable: Observable, options: dict[str, Any]
+        ctx: Any, angles: Tensor, values: Array, job: tuple[list[Program], Observable, Any]
     ) -> Tensor:
-        ctx.job = [program], observable, options
-        return torch.from_numpy(execute([program], observable, **options)[0].values).to(angles)
+        ctx.job = job
+        return torch.from_numpy(values).to(angles)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor, None, None]:
         programs, observable, options = ctx.job
         fresh = options | {"seed": options["seed"] + 1}  # Shared shots would bias the gradient.
         (slopes,) = gradients(programs, observable, [as_numbers(cotangent)], **fresh)
-        return torch.as_tensor(slopes).to(cotangent), None, None, None
+        return torch.as_tensor(slopes).to(cotangent), None, None
 
 
 class NearValues(NamedTuple):
@@ -150,6 +150,7 @@ class NearPairs:
 
     def __init__(self, graph: Graph, pairs: Array, device: torch.device) -> None:
         self.graph, self.observable = graph, Correlators(pairs)
+        self.methods: set[tuple[str, str, str]] = set()
         self.ends = torch.as_tensor(pairs.T.copy(), device=device)
         self.pattern = Pattern.of_pairs(graph.n, pairs, loops=True, device=device)
 
@@ -158,12 +159,15 @@ class NearPairs:
         angles = states.angles * states.angle_units
         program = _program(states, self.graph, angles)
         options = states.job.options(angles, [program])
-        spins, correlators = (
-            _Measure.apply(angles, program, each, options | {"seed": int(seed)})
-            for each, seed in zip(
-                (Spins(), self.observable), states.rng.integers(2**62, size=2), strict=True
-            )
-        )
+
+        def measured(observable: Observable) -> Tensor:
+            own = options | {"seed": int(states.rng.integers(2**62))}
+            (result,) = execute([program], observable, **own)
+            self.methods.add((result.backend, result.method, result.precision))
+            values: Tensor = _Measured.apply(angles, result.values, ([program], observable, own))
+            return values
+
+        spins, correlators = measured(Spins()), measured(self.observable)
         left, right = (spins.index_select(1, nodes) for nodes in self.ends)
         return NearValues(spins, correlators - left[..., None] * right[..., None, :])
 

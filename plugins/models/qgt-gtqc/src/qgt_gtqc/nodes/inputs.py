@@ -45,6 +45,7 @@ class Inputs:
         edges: Each edge in both directions.
         strengths: The size of each such entry's weight.
         pairs: (entries, channels) what attention reads.
+        methods: The backend, method and precision of each measurement so far.
     """
 
     graphs: Sequence[Graph]

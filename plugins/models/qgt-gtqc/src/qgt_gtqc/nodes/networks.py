@@ -235,7 +235,9 @@ class PaperNetwork(NodeNetwork):
         return self._near[1]
 
     def mixing(self, inputs: Inputs) -> list[NearValues]:
-        return [near.measure(self.states) for near in self._near_pairs(inputs)]
+        measured = [near.measure(self.states) for near in self._near_pairs(inputs)]
+        inputs.methods = inputs.methods.union(*(near.methods for near in self._near[1]))
+        return measured
 
     def forward(self, inputs: Inputs, measured: list[NearValues], noise: Noise) -> Tensor:
         numbers = noise.blur(inputs.numbers, self.settings.input_noise * inputs.continuous)

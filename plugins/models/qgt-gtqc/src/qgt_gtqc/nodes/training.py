@@ -71,10 +71,12 @@ class _Course:
         shape = len(self.inputs.numbers) * agreeing, network.sizes.outputs
         self.recent = self.inputs.numbers.new_full(shape, 1 / shape[1])
 
+    def _moves_mixing(self, epoch: int) -> bool:
+        return self.network.period is not None and epoch % self.network.period == 0
+
     def _mixing(self, epoch: int | None = None) -> Any:
         """Differentiable in an epoch that trains it, and otherwise computed once."""
-        period = self.network.period
-        if epoch is not None and period and epoch % period == 0:
+        if epoch is not None and self._moves_mixing(epoch):
             self.fixed = None
             return self.network.mixing(self.inputs)
         if self.fixed is None:
@@ -110,7 +112,7 @@ class _Course:
         if len(self.recent):
             total = total + min(1.0, 2 * progress) * self._disagreement(outputs)
         if isinstance(network, Diffusion):
-            total = total + network.penalty(moving_attention=self.fixed is None)
+            total = total + network.penalty(moving_attention=self._moves_mixing(epoch))
         if not math.isfinite(total.item()):
             raise InputError(f"Training diverged in epoch {epoch + 1}. Lower --learning-rate.")
         total.backward()
