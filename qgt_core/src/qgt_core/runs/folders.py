@@ -72,7 +72,9 @@ def _written_by_qgt(old: Path, new_files: Mapping[str, str]) -> list[str]:
     present = _files(old)
     if "files" in record:
         receipts = record["files"]
-        own = [name for name in present if name in receipts and receipt(old / name) == receipts[name]]
+        own = [
+            name for name in present if name in receipts and receipt(old / name) == receipts[name]
+        ]
     else:  # Format 1 has no receipts. Its files have the new run's names, and predate its record.
         finished = (old / MANIFEST).stat().st_mtime + _CLOCK_SLACK_SECONDS
         own = [n for n in present if n in new_files and (old / n).stat().st_mtime <= finished]
