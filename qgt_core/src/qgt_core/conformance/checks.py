@@ -245,6 +245,10 @@ def _gradient_agrees(trial: Trial, what: str, program: Program, observable: Obse
     weights /= np.linalg.norm(weights)
     (got,) = gradients([program], observable, [weights], backend=trial.backend)
     bound = TOLERANCE * (1 if "double" in trial.able.precisions else 10)
+    if trial.able.approximate:  # A derivative magnifies the error that the values state.
+        (result,) = trial.run([program], observable)
+        fastest = max(spectrum.highest for spectrum in spectra(program, observable))
+        bound += fastest * np.sum(np.abs(weights) * trial.bound(result, observable))
     trial.close(what, got, expected_gradient(program, observable, weights), bound)
 
 

@@ -98,9 +98,20 @@ class Trial:
             return (values + values.swapaxes(-1, -2)) / 2
         return values
 
-    def bound(self, result: Result, observable: Observable, *, sampled: bool = False) -> float:
-        """How far a correct backend's values may lie from the truth."""
+    def bound(
+        self, result: Result, observable: Observable, *, sampled: bool = False
+    ) -> Array | float:
+        """How far values may lie from the truth. An approximate backend states that itself."""
         scale = observable.operator.norm_bound if isinstance(observable, Expectation) else 1.0
+        if self.able.approximate and not sampled and self.able.exact:
+            stated = result.errors
+            if (
+                stated is None
+                or stated.shape != result.values.shape
+                or not np.isfinite(stated).all()
+            ):
+                raise AssertionError("each approximate value needs a finite error estimate")
+            return stated + TOLERANCE * scale
         if self.able.exact and not sampled:
             return TOLERANCE * scale
         # An off-diagonal entry of a symmetric block combines three settings.
@@ -109,12 +120,13 @@ class Trial:
         bias = 0.1 / math.sqrt(self.shots) + np.max(result.details.get("pulse_error", 0.0))
         return float(scale * (noise + bias))
 
-    def close(self, what: str, got: Array, wanted: ArrayLike, bound: float) -> None:
+    def close(self, what: str, got: Array, wanted: ArrayLike, bounds: Array | float) -> None:
         """Fail the check unless every entry is within the bound."""
         wanted = np.asarray(wanted)
         require(got.shape == wanted.shape, f"{what}: shape {got.shape}, expected {wanted.shape}")
         gaps = np.nan_to_num(np.abs(got - wanted), nan=np.inf)
-        at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+        at = tuple(map(int, np.unravel_index(np.argmax(gaps / bounds), gaps.shape)))
+        bound = float(np.broadcast_to(bounds, gaps.shape)[at])
         require(
             gaps[at] <= bound,
             f"{what}: entry {list(at)} is {got[at]:.6g}, expected {wanted[at]:.6g} +- {bound:.1g}",

@@ -1,0 +1,1 @@
+"""Expectation values of Pauli words from a network."""
