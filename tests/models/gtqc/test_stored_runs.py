@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import qgt_data
 from qgt_gtqc import GraphModel, Settings
@@ -12,6 +13,15 @@ from support import qgt_error, qgt_json
 def test_a_run_folder_of_the_first_release_still_predicts():
     model, data = GraphModel.load(Path(__file__).with_name("first_release")), qgt_data.load("tiny")
     np.testing.assert_array_equal(model.predict(data), data.targets)
+    as_released = [0.055334, 0.950153, 0.040567]
+    np.testing.assert_allclose(model.probabilities(data)[:3, 0], as_released, atol=1e-5)
+
+
+def test_a_run_folder_of_format_2_still_predicts():
+    pytest.importorskip("rdkit")
+    model = GraphModel.load(Path(__file__).with_name("second_format"))
+    as_saved = [3.22193, 3.64235]
+    np.testing.assert_allclose(model.predict(["OCCc1ccccc1", "CC(=O)O"]), as_saved, atol=1e-3)
 
 
 def test_reproduce_trains_only_the_missing_runs(tmp_path, monkeypatch):
