@@ -1,4 +1,4 @@
-"""Every cell of docs/compatibility.md, against the reference backend."""
+"""Every cell of docs/compatibility.md, against explicit matrices that no backend uses."""
 
 import functools
 
@@ -7,15 +7,20 @@ import pytest
 from reference.compatibility import BACKENDS, JOBS, modes
 
 from qgt_core import CapabilityError, execute, get_backend
+from qgt_core.conformance import reference
 
-built = functools.cache(lambda title: JOBS[title]())
+
+@functools.cache
+def built(title):
+    job = JOBS[title]()
+    return job, reference.expected(*job)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("title", JOBS)
 def test_cell(title, backend):
-    program, observable = job = built(title)
-    expected = execute([program], observable, backend="numpy")[0].values
+    job, expected = built(title)
+    program, observable = job
     if not get_backend(backend).capabilities.all_correlators and expected.ndim == 4:
         expected = (expected + expected.swapaxes(2, 3)) / 2
     declared = modes(backend, job)
@@ -28,5 +33,6 @@ def test_cell(title, backend):
                 run()
             continue
         (result,) = run()
-        allowed = 1e-5 if shots is None else 5 * result.errors + 10 / shots
+        stated = 0 if result.errors is None else result.errors
+        allowed = stated + 1e-5 if shots is None else 5 * stated + 10 / shots
         assert np.all(np.abs(result.values - expected) <= allowed)

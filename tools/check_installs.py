@@ -1,11 +1,13 @@
 """Install each extra alone, outside the checkout, and run its main job.
 
-Usage: check_installs.py wheels|git PYTHON [EXTRA ...]. It needs uv, which shares the large
-downloads between environments. "git" installs the last commit.
+Usage: check_installs.py wheels|git|floors PYTHON [EXTRA ...]. It needs uv, which shares the large
+downloads between environments. "git" installs the last commit. "floors" installs wheels with every
+dependency at the lowest version that qgt declares.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,11 +15,12 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PROJECTS = (ROOT, ROOT / "qgt_core", *ROOT.glob("plugins/*/*"))
 CORRELATE = "qgt correlate tiny --limit 2 --angles 0.3,0.7,0.2 --out c.npz"
 TRAIN = "qgt gtqc train tiny --epochs 2"
 SDKS = {
     "torch", "numba", "cirq-core", "pennylane", "amazon-braket-sdk", "pyscf", "rdkit",
-    "distributed", "torch-geometric", "dgl",
+    "distributed", "torch-geometric", "dgl", "quimb",
 }  # fmt: skip
 # For each extra, its main job and the SDKs that it may bring.
 EXTRAS = {
@@ -26,13 +29,15 @@ EXTRAS = {
     "cirq": (f"{CORRELATE} --backend qsim", {"cirq-core"}),
     "pennylane": (f"{CORRELATE} --backend pennylane", {"pennylane"}),
     "braket": (f"{CORRELATE} --backend braket", {"amazon-braket-sdk", "numba"}),
+    "tensor-network": (f"{CORRELATE} --backend tensor-network", {"quimb", "numba"}),
     "gtqc": (TRAIN, {"torch", "numba"}),
     "pyg": (f"{TRAIN} --preset gcn", {"torch", "numba", "torch-geometric"}),
     "dgl": ("python dgl_layer.py", {"torch", "numba", "dgl"}),
     "graphqntk": ("qgt qntk gram tiny --out gram.npy", {"numba"}),
     "mqt": ("qgt mqt train H2 --steps 2 --head-steps 20 --out h2", {"torch", "pyscf"}),
+    "ase": ("python -c __import__('qgt_mqt.ase')", {"torch", "pyscf"}),
     "formats": ("qgt data info molecules.csv", {"rdkit"}),
-    "compare": ("qgt compare tiny --folds 2 --out report", {"rdkit"}),
+    "compare": ("qgt compare tiny --folds 2 --out report", {"rdkit", "numba"}),
     "dask": ("python cluster.py", {"distributed"}),
     "all": ("qgt check-backend numpy", SDKS - {"dgl"}),
 }
@@ -66,13 +71,24 @@ def call(*args: object, folder: Path, **variables: str) -> str:
     return done.stdout
 
 
-def check(extra: str, python: str, wheels: Path | None, folder: Path) -> None:
+def floors() -> list[str]:
+    """``name==version`` for each dependency, at the highest of the floors declared for it."""
+    found: dict[str, list[int]] = {}
+    for project in PROJECTS:
+        text = (project / "pyproject.toml").read_text("utf-8").partition("[tool.hatch")[2]
+        for name, floor in re.findall(r'"([\w-]+)(?:\[\w+\])?>=([\d.]+)', text):
+            found[name] = max(found.get(name, []), [*map(int, floor.split("."))])
+    return [f"{name}=={'.'.join(map(str, floor))}" for name, floor in found.items()]
+
+
+def check(extra: str, python: str, wheels: Path | None, pins: list[str], folder: Path) -> None:
     job, allowed = EXTRAS[extra]
     name = "qgt" if extra == "plain" else f"qgt[{extra}]"
     wanted = [f"{name} @ git+file://localhost{ROOT}"]
     if wheels:
         wanted = ["--find-links", str(wheels), f"{name} @ {next(wheels.glob('qgt-*')).as_uri()}"]
-    wanted += ["torch==2.13.0"] * ("torch" in allowed)
+    (folder / "pins.txt").write_text("\n".join(pins))
+    wanted += ["--constraints", "pins.txt"]
     own = {"VIRTUAL_ENV": str(folder / "env"), "QGT_CACHE_DIR": str(folder / "cache")}
     programs = folder / "env/bin"
     call("uv", "venv", "--python", python, "env", folder=folder)
@@ -93,14 +109,15 @@ def check(extra: str, python: str, wheels: Path | None, folder: Path) -> None:
 def main(source: str, python: str, *extras: str) -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as name:
-        wheels = Path(name) if source == "wheels" else None
-        for project in (ROOT, ROOT / "qgt_core", *ROOT.glob("plugins/*/*")) if wheels else ():
+        wheels = Path(name) if source != "git" else None
+        pins = floors() if source == "floors" else ["torch==2.13.0"]
+        for project in PROJECTS if wheels else ():
             call("uv", "build", "--wheel", "-o", wheels, folder=project, QGT_PIN_SIBLINGS="1")
         for extra in extras or EXTRAS:
             start, outcome = time.perf_counter(), "ok"
             with tempfile.TemporaryDirectory() as folder:
                 try:
-                    check(extra, python, wheels, Path(folder))
+                    check(extra, python, wheels, pins, Path(folder))
                 except RuntimeError as error:
                     failures, outcome = failures + 1, f"FAILED: {error}"
             print(f"{extra}: {outcome} ({time.perf_counter() - start:.0f} s)", flush=True)

@@ -11,7 +11,7 @@ from qgt_mqt import attention_program
 from reference import table
 
 Job = tuple[core.Program, core.Observable]
-BACKENDS = ("numpy", "fast", "cirq", "qsim", "pennylane", "braket", "braket-ahs")
+BACKENDS = ("numpy", "fast", "tensor-network", "cirq", "qsim", "pennylane", "braket", "braket-ahs")
 SHOTS = 400
 
 
