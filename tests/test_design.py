@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-
 import re
 
 from qgt_core import registry
@@ -53,7 +52,7 @@ def test_plugins_use_only_what_the_api_page_lists():
         and f"{module}.{name}" not in sections
         and not re.search(rf"`{name}[`(]", sections.get(module, ""))
     }
-    assert not unlisted
+    assert not unlisted, "\n".join(sorted(unlisted))
 
 
 def test_no_backend_or_model_is_recognised_by_name():

@@ -65,6 +65,8 @@ def test_an_aggregator_in_graphqntk(qgt, tmp_path):
 def test_an_aggregator_in_gtqc(qgt, tmp_path):
     pytest.importorskip("qgt_gtqc")
     run = tmp_path / "run"
-    trained = qgt("gtqc", "train", "tiny", "--aggregator", "heat:time=2", "--epochs", 30, "--out", run)
+    trained = qgt(
+        "gtqc", "train", "tiny", "--aggregator", "heat:time=2", "--epochs", 30, "--out", run
+    )
     assert json.loads((run / "run.json").read_text())["settings"]["aggregator"] == "heat:time=2"
     assert trained["train"]["error"] < 0.25

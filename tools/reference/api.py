@@ -16,7 +16,8 @@ PACKAGES = (
 
 
 def _arguments(function: Any) -> str:
-    arguments = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0].args
+    tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    arguments = next(node for node in ast.walk(tree) if isinstance(node, ast.arguments))
     for node in ast.walk(arguments):
         if isinstance(node, ast.arg):
             node.annotation = None
@@ -52,6 +53,7 @@ def public_modules() -> list[str]:
     for package in PACKAGES:
         root = Path(importlib.import_module(package).__file__).parent
         files = [f for f in root.rglob("*.py") if "\n__all__ = " in f.read_text("utf-8")]
+        files += root.rglob("__init__.pyi")  # These list the names that load lazily.
         names = {".".join(f.relative_to(root.parent).with_suffix("").parts) for f in files}
         found += sorted({package} | {name.removesuffix(".__init__") for name in names})
     return found
