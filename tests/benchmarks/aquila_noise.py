@@ -3,7 +3,8 @@
 python tests/benchmarks/aquila_noise.py FOLDER [FIGURE.png]
 
 FOLDER holds four experiments of github.com/QuEraComputing/bloqade-analog-examples, each as a list
-of tasks. The target is a smaller gap than that of ideal dynamics on every one.
+of tasks. The fit is to the distribution of the number of excited atoms. The target is a smaller
+RMS gap in the mean excitation than that of ideal dynamics on every one.
 """
 
 import gzip
@@ -14,29 +15,29 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.stats import binom
 
 from qgt_braket import AtomNoise, Schedule
 from qgt_braket.atoms.limits import AQUILA_RAMPS
-from qgt_core.states import basis_bits
 
 # The fitted constants. Each has Aquila's published value, and how far it may plausibly be off.
 PRIOR = {
     "position": (0.2, 0.1),
     "detuning": (1.0, 0.5),
-    "rabi_bias": (0.0, 0.03),
+    "rabi_bias": (0.0, 0.5),
     "detuning_bias": (0.0, 1.0),
+    "dephasing": (0.125, 0.125),
     "false_excited": (0.05, 0.05),
     "missed_excited": (0.1, 0.05),
 }
 CENTRE, WIDTH = np.array([*PRIOR.values()]).T
-LOWEST = [-np.inf if name.endswith("bias") else 0 for name in PRIOR]
 EXPECTED_GAP = 0.005  # How much one experiment's RMS gap weighs against one width of the prior.
 NO_NOISE = AtomNoise(*[0] * 8)
 SHOWN = "multi-qubit-blockaded"
 
 
 def read_task(task):
-    """The schedule of one cluster of atoms, and the mean excitation of all that were fully loaded."""
+    """The schedule of one cluster of atoms, and how often 0, 1, ... of them read as excited."""
     clusters = {}
     for site in sorted(
         task["parallel_decoder"]["mapping"], key=lambda s: s["cluster_location_index"]
@@ -52,7 +53,8 @@ def read_task(task):
     )
     sites = 1e6 * np.array(task["program"]["lattice"]["sites"])[atoms[0]]
     fields = (rabi / 1e6, phase, detuning / 1e6, 0 * times, np.zeros(len(sites)))
-    return Schedule(sites, 1e6 * times, *fields), 1 - post[pre.all(axis=2)].mean()
+    counts = np.bincount((1 - post[pre.all(axis=2)]).sum(axis=1), minlength=len(sites) + 1)
+    return Schedule(sites, 1e6 * times, *fields), counts / counts.sum()
 
 
 class Experiment:
@@ -65,11 +67,11 @@ class Experiment:
         self.draws = {2: 48, 7: 6}.get(self.atoms, 3)
 
     def excitation(self, noise, draws, ramps=AQUILA_RAMPS):
-        """The mean excitation in each task, before misreading. The random numbers never change."""
+        """For each task, the chances of 0, 1, ... excited atoms, from fixed random numbers."""
         rng = np.random.default_rng(0)
-        shares = basis_bits(np.arange(2**self.atoms), self.atoms).mean(axis=1)
+        excited = np.bitwise_count(np.arange(2**self.atoms))
         chances = (noise.probabilities(s.as_driven(ramps), draws, rng) for s in self.schedules)
-        return np.array([(each @ shares).mean() for each in chances])
+        return np.array([np.bincount(excited, each.mean(axis=0)) for each in chances])
 
     @cache  # noqa: B019
     def dynamics(self, *constants, times=1):
@@ -79,28 +81,50 @@ class Experiment:
 
     @cached_property
     def slopes(self):
-        steps = np.diag(WIDTH[:4]) / 2
-        ends = [self.dynamics(*CENTRE[:4] + s) - self.dynamics(*CENTRE[:4] - s) for s in steps]
-        return np.transpose(ends) / WIDTH[:4]
+        steps = np.diag(WIDTH[:-2]) / 2
+        ends = [self.dynamics(*CENTRE[:-2] + s) - self.dynamics(*CENTRE[:-2] - s) for s in steps]
+        return np.stack(ends, axis=-1) / WIDTH[:-2]
 
     def model(self, constants, times=1):
         """What is read. While fitting, the chain of 11 atoms is linear in the constants."""
         if self.atoms > 7 and times == 1:
-            excited = self.dynamics(*CENTRE[:4]) + self.slopes @ (constants - CENTRE)[:4]
+            excited = self.dynamics(*CENTRE[:-2]) + self.slopes @ (constants - CENTRE)[:-2]
         else:
-            excited = self.dynamics(*constants[:4], times=times)
-        return excited * (1 - constants[5]) + (1 - excited) * constants[4]
+            excited = self.dynamics(*constants[:-2], times=times)
+        n, (false, missed) = self.atoms, constants[-2:]
+        kept = (binom.pmf(range(k + 1), k, 1 - missed) for k in range(n + 1))
+        added = (binom.pmf(range(n - k + 1), n - k, false) for k in range(n + 1))
+        return excited @ np.array([*map(np.convolve, kept, added)])
+
+    def mean(self, chances):
+        """The mean excitation of an atom in each task."""
+        return chances @ np.arange(self.atoms + 1) / self.atoms
 
     def gap(self, predicted):
-        return np.sqrt(np.mean((predicted - self.measured) ** 2))
+        return np.sqrt(np.mean(self.mean(predicted - self.measured) ** 2))
 
 
 def fit(experiments):
-    def residuals(constants):
-        gaps = [(e.model(constants) - e.measured) / len(e.measured) ** 0.5 for e in experiments]
-        return np.concatenate([np.concatenate(gaps) / EXPECTED_GAP, (constants - CENTRE) / WIDTH])
+    """The shared constants. Each experiment has a detuning bias of its own, which is left behind."""
+    drifts = np.eye(len(PRIOR))[[*PRIOR].index("detuning_bias")]
+    centre = np.concatenate([CENTRE[drifts == 0], np.zeros(len(experiments))])
+    width = np.concatenate([WIDTH[drifts == 0], np.full(len(experiments), WIDTH @ drifts)])
 
-    return least_squares(residuals, CENTRE, bounds=(LOWEST, np.inf), x_scale=WIDTH, ftol=1e-3).x
+    def constants(free, bias=0.0):
+        return np.insert(free[: len(PRIOR) - 1], drifts.argmax(), bias)
+
+    def residuals(free):
+        both = zip(experiments, free[-len(experiments) :], strict=True)
+        gaps = [
+            np.ravel(e.model(constants(free, bias)) - e.measured) / e.measured.size**0.5
+            for e, bias in both
+        ]
+        return np.concatenate([np.concatenate(gaps) / EXPECTED_GAP, (free - centre) / width])
+
+    lowest = np.where(centre > 0, 0, -np.inf)
+    return constants(
+        least_squares(residuals, centre, bounds=(lowest, np.inf), x_scale=width, ftol=1e-3).x
+    )
 
 
 def draw(experiment, ideal, model, path):
@@ -108,9 +132,13 @@ def draw(experiment, ideal, model, path):
 
     figure = Figure(figsize=(6.4, 3.2), layout="constrained")
     axes = figure.subplots()
-    axes.plot(experiment.axis, ideal, "--", color="0.5", label="Ideal dynamics")
-    axes.plot(experiment.axis, model, color="C0", label="Noise model, fitted elsewhere")
-    axes.plot(experiment.axis, experiment.measured, "o", color="k", ms=4, label="Aquila")
+    axes.plot(experiment.axis, experiment.mean(ideal), "--", color="0.5", label="Ideal dynamics")
+    axes.plot(
+        experiment.axis, experiment.mean(model), color="C0", label="Noise model, fitted elsewhere"
+    )
+    axes.plot(
+        experiment.axis, experiment.mean(experiment.measured), "o", color="k", ms=4, label="Aquila"
+    )
     axes.set(xlabel="Time at full drive (µs)", ylabel="Mean excitation", ylim=0)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

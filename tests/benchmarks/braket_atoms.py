@@ -1,16 +1,13 @@
-"""How faithful the atom backend is: its pulses, Braket's simulator, and layouts of real molecules.
+"""How faithful the atom backend is: its pulses, and Braket's simulator.
 
-python tests/benchmarks/braket_atoms.py [DATA ...]
+python tests/benchmarks/braket_atoms.py
 """
 
 import itertools
-import sys
-import time
 
 import numpy as np
 
-from qgt_braket import AtomEvolver, Limits
-from qgt_braket.atoms.register.layout import find_layout
+from qgt_braket import AtomEvolver
 from qgt_core import Correlators, Graph, execute, graph_programs
 
 SHOTS, MOST_SIGMAS = 8000, 4.5
@@ -36,19 +33,6 @@ def sigmas(graph):
     return np.abs((result.values - expected)[pairs] / result.errors[pairs]).max()
 
 
-def layouts(source):
-    from qgt_data import load
-
-    graphs, start, limits = load(source).graphs, time.process_time(), Limits()
-    found = [find_layout(graph) for graph in graphs]
-    faithful = np.array([not (one.missing_edges or one.extra_edges) for one in found])
-    fits = np.array([np.all(one.sites <= [limits.width, limits.height]) for one in found])
-    print(
-        f"{source}: {len(graphs)} graphs, {faithful.sum()} with no missing or extra edge, "
-        f"{(faithful & fits).sum()} of those within the area; {time.process_time() - start:.0f} s"
-    )
-
-
 if __name__ == "__main__":
     print(f"graph        rydberg  ising, local  ising, echo  sigmas (target <= {MOST_SIGMAS})")
     for name, graph in GRAPHS.items():
@@ -57,5 +41,3 @@ if __name__ == "__main__":
         worst = sigmas(graph)
         verdict = "pass" if worst <= MOST_SIGMAS else "miss"
         print(f"{name:12} {native:7.3f} {local:13.3f} {echo:12.3f} {worst:7.1f} {verdict}")
-    for source in sys.argv[1:]:
-        layouts(source)

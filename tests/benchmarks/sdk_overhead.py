@@ -117,9 +117,9 @@ def best_milliseconds(job, wanted):
     np.testing.assert_allclose(np.ravel(job()), wanted, atol=1e-5, rtol=0)
     times = []
     while len(times) < 2 or (sum(times) < 0.5 and len(times) < 30):
-        start = time.perf_counter()
+        start = time.process_time()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return 1000 * min(times)
 
 

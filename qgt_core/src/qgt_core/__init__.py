@@ -9,7 +9,13 @@ from qgt_core.errors import (
     TooLargeError,
 )
 from qgt_core.execution.backends import Backend, choose_backend, get_backend
-from qgt_core.execution.estimates import Estimate, device_names, estimate_correlations, get_device
+from qgt_core.execution.estimates import (
+    Estimate,
+    device_names,
+    estimate,
+    estimate_correlations,
+    get_device,
+)
 from qgt_core.execution.graph_states import (
     correlations,
     graph_programs,
@@ -104,6 +110,7 @@ __all__ = [
     "choose_backend",
     "correlations",
     "device_names",
+    "estimate",
     "estimate_correlations",
     "execute",
     "get_aggregator",

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -11,10 +12,12 @@ from numpy.typing import ArrayLike
 
 from qgt_core.errors import CapabilityError, InputError, QgtWarning, TooLargeError
 from qgt_core.execution.backends import get_backend
-from qgt_core.execution.jobs import check_arguments
-from qgt_core.execution.light_cones.splits import needed_split
+from qgt_core.execution.canonical import canonical_job
+from qgt_core.execution.jobs import check_arguments, get_observable
+from qgt_core.execution.light_cones.splits import needed_split, optional_split
 from qgt_core.execution.light_cones.workload import plan_workload
 from qgt_core.graph import Graph
+from qgt_core.interfaces.observable import Observable
 from qgt_core.interfaces.state_evolver import Resources, StateEvolver
 from qgt_core.plugins.events import Progress
 from qgt_core.plugins.registry import registry
@@ -25,13 +28,13 @@ from qgt_core.program.programs import Program, checked_angles
 
 @dataclass(frozen=True)
 class Estimate:
-    """What measuring all correlators of some graphs takes.
+    """What a job takes. Graphs that would be refused are left out of the total.
 
     Attributes:
         total: The qubits and gates of the largest circuit, and the tasks, shots and USD of all.
         light_cones: How many distinct light cones are run.
-        graphs: For each graph, its ``method``: "whole", "light cones" or "refused". Then the
-            ``problem`` if refused, or else ``qubits``, ``gates`` and what the backend adds.
+        graphs: For each graph or program, its ``method``: "whole", "light cones" or "refused".
+            Then the ``problem``, or else ``qubits``, ``gates`` and what the backend adds.
     """
 
     total: Resources
@@ -71,6 +74,58 @@ def _total(parts: list[Resources]) -> Resources:
     return Resources(*largest, joined(sum, "tasks"), joined(sum, "shots"), usd, source)  # type: ignore[call-arg]
 
 
+def estimate_groups(
+    groups: Sequence[Callable[[], Sequence[Program]]],
+    observable: Observable,
+    backend: StateEvolver | str,
+    shots: int,
+) -> Estimate:
+    """The estimate for groups of programs, each built on demand. A group's programs are alike."""
+    check_arguments(shots, None, "double")
+    device = (get_backend(backend) if isinstance(backend, str) else backend).offline()
+    rows: list[dict[str, Any]] = []
+    accepted: list[tuple[dict[str, Any], Program, int]] = []
+    with warnings.catch_warnings(), Progress("estimate", len(groups)) as progress:
+        warnings.simplefilter("ignore", QgtWarning)  # The rows say the same, for each graph.
+        for build in groups:
+            rows.append(row := {})
+            try:
+                programs, (observable,) = canonical_job(build(), [observable])
+                job = (device, programs[0], observable, shots)
+                if not needed_split(*job) and programs[1:] and not optional_split(*job):
+                    accepted.append((row, programs[0], len(programs)))  # One stands for all.
+                else:
+                    accepted += [(row, program, 1) for program in programs]
+            except (CapabilityError, TooLargeError) as refusal:
+                row |= {"method": "refused", "problem": str(refusal)}
+            progress.advance()
+        programs = [program for _, program, _ in accepted]
+        workload = plan_workload(device, programs, [observable] * len(programs), shots)
+        both = zip(workload.programs, workload.observables, strict=True)
+        parts = [device.resources(program, own, shots) for program, own in both]
+    repeated = []
+    for (row, _, count), split, sources in zip(
+        accepted, workload.splits, workload.sources, strict=True
+    ):
+        own = _total([parts[source] for source in sources])
+        repeated += [parts[sources[0]]] * (count - 1)
+        row["method"] = "light cones" if split else "whole"
+        row |= {"qubits": own.qubits, "gates": own.gates, **parts[sources[0]].details}
+    return Estimate(_total(parts + repeated), len(workload.cones), rows)
+
+
+def estimate(
+    programs: Sequence[Program],
+    observable: Observable | str,
+    *,
+    backend: StateEvolver | str,
+    shots: int,
+) -> Estimate:
+    """What :func:`execute` would submit."""
+    groups = [partial(list, [program]) for program in programs]
+    return estimate_groups(groups, get_observable(observable), backend, shots)
+
+
 def estimate_correlations(
     graphs: Iterable[Graph],
     angles: ArrayLike,
@@ -80,33 +135,12 @@ def estimate_correlations(
     backend: StateEvolver | str,
     shots: int,
 ) -> Estimate:
-    """What :func:`measure_correlations` would submit. Graphs that it would refuse are left out.
-
-    The Hamiltonian is by default the one that suits the backend.
-    """
-    check_arguments(shots, None, "double")
-    device = (get_backend(backend) if isinstance(backend, str) else backend).offline()
+    """What :func:`correlations` would submit; by default, for the backend's native Hamiltonian."""
+    device = get_backend(backend) if isinstance(backend, str) else backend
     build = hamiltonian_builder(hamiltonian or device.native_hamiltonian, anisotropy)
-    graphs, checked, observable = list(graphs), checked_angles(angles), Correlators()
-    rows: list[dict[str, Any]] = [{"name": graph.name, "nodes": graph.n} for graph in graphs]
-    accepted: list[tuple[dict[str, Any], Program]] = []
-    with warnings.catch_warnings(), Progress("estimate", len(graphs)) as progress:
-        warnings.simplefilter("ignore", QgtWarning)  # The rows say the same, for each graph.
-        for row, graph in zip(rows, graphs, strict=True):
-            try:
-                program = build(graph).layered(checked).canonical()
-                needed_split(device, program, observable, shots)
-            except (CapabilityError, TooLargeError) as refusal:
-                row |= {"method": "refused", "problem": str(refusal)}
-            else:
-                accepted.append((row, program))
-            progress.advance()
-        programs = [program for _, program in accepted]
-        workload = plan_workload(device, programs, [observable] * len(programs), shots)
-        job = zip(workload.programs, workload.observables, strict=True)
-        parts = [device.resources(program, own, shots) for program, own in job]
-    for (row, _), split, sources in zip(accepted, workload.splits, workload.sources, strict=True):
-        own = _total([parts[source] for source in sources])
-        row["method"] = "light cones" if split else "whole"
-        row |= {"qubits": own.qubits, "gates": own.gates, **parts[sources[0]].details}
-    return Estimate(_total(parts), len(workload.cones), rows)
+    checked = checked_angles(angles)
+
+    def programs(graph: Graph) -> list[Program]:
+        return [build(graph).layered(checked)]
+
+    return estimate_groups([partial(programs, g) for g in graphs], Correlators(), device, shots)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from qgt_core.errors import CapabilityError, InputError, PluginError
-from qgt_core.gate_evolver.lowering import DEFAULT_TOLERANCE, Lowering, checked_tolerance
+from qgt_core.gate_evolver.lowering import DEFAULT_TOLERANCE, Lowering, Tally, checked_tolerance
 from qgt_core.gate_evolver.sampling import require_shot_memory, sample_state
 from qgt_core.graph import Array
 from qgt_core.interfaces.observable import Observable
@@ -145,17 +145,25 @@ class GateEvolver(StateEvolver):
         amplitudes = 2 ** min(n * (2 if able.noisy else 1), 100)
         return Cost(rows * (_SECONDS_PER_CIRCUIT + _SECONDS_PER_AMPLITUDE * n * amplitudes))
 
-    def gate_counts(self, circuit: Circuit) -> tuple[int, int]:
-        """All gates, and those on two or more qubits, in the form in which they are submitted."""
-        return len(circuit.gates), sum(len(g.qubits) + len(g.controls) > 1 for g in circuit.gates)
+    def submitted_gates(self, tally: Tally, n_qubits: int) -> Tally:
+        """The gates that are sent in place of these, if the backend rewrites them."""
+        return tally
 
     def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
-        lowering, settings = self.lowering(program, observable, shots), observable.settings
-        most_turns = min(settings(program.n_qubits), key=lambda setting: setting.count("Z"))
-        circuits = map(lowering.circuit, np.unique(program.rows, axis=0))
-        gates, pairs = max(self.gate_counts(c.measured_in(most_turns)) for c in circuits)
-        counts = super().resources(program, observable, shots)
-        return counts._replace(qubits=lowering.n_qubits, gates=gates, two_qubit_gates=pairs)
+        lowering = self.lowering(program, observable, shots)
+        most_turns = min(observable.settings(program.n_qubits), key=lambda axes: axes.count("Z"))
+        turns = Circuit(lowering.n_qubits, []).measured_in(most_turns).gates
+        tally = [*lowering.tally(), *((turn, 1) for turn in turns)]
+        tally = [*self.submitted_gates(tally, lowering.n_qubits)]
+        return (
+            super()
+            .resources(program, observable, shots)
+            ._replace(
+                qubits=lowering.n_qubits,
+                gates=sum(count for _, count in tally),
+                two_qubit_gates=sum(c for g, c in tally if len(g.qubits) + len(g.controls) > 1),
+            )
+        )
 
     def check(self, program: Program, observable: Observable, shots: int | None) -> None:
         super().check(program, observable, shots)

@@ -1,6 +1,7 @@
 """From a Program to gates, with the error of every product formula held to a tolerance."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +29,9 @@ MAX_REHEARSED_QUBITS = 22
 """Up to this size a formula's error is measured on the state itself. Above it, it is bounded."""
 
 _ROUNDING = 1e-13
+
+Tally = Sequence[tuple[Operation, int]]
+"""Gates, each with the number of times that it occurs."""
 
 
 def checked_tolerance(tolerance: float) -> float:
@@ -74,8 +78,10 @@ class Lowering:
         for k, groups in self.groups.items():
             step = self.steps[k]
             if len(groups) > 1 and isinstance(step, Evolve):
-                time = max(abs(angle_value(step.angle, row)) for row in self.program.rows)
-                self._limit(self._first_choice(step, time)[0], groups)
+                self._limit(self._first_choice(step, self._longest_time(step))[0], groups)
+
+    def _longest_time(self, step: Evolve) -> float:
+        return max(abs(angle_value(step.angle, row)) for row in self.program.rows)
 
     def _first_choice(self, step: Evolve, time: float) -> tuple[Formula, float]:
         if self.n_qubits > MAX_REHEARSED_QUBITS:
@@ -111,6 +117,22 @@ class Lowering:
             "Use a smaller graph, or the ising Hamiltonian, which needs none.",
         )
         return np.eye(1, 1 << self.n_qubits, dtype=complex).ravel()
+
+    def tally(self) -> Tally:
+        """The gates of the longest row, if each product formula's first guess holds."""
+        tally: list[tuple[Operation, int]] = []
+        for k, step in enumerate(self.steps):
+            if isinstance(step, Gate):
+                tally.append((Operation(step.name, step.qubits, controls=step.controls), 1))
+                continue
+            assert isinstance(step, Evolve)
+            groups, turns = self.groups[k], [1]
+            if len(groups) > 1:
+                sweeps = self._first_choice(step, self._longest_time(step))[0].sweeps
+                turns = [sweeps + 1, *[2 * sweeps] * (len(groups) - 2), sweeps]
+            for group, count in zip(groups, turns, strict=True):
+                tally += [(gate, count) for gate in rotations(group, 1.0, None, 0.0)]
+        return tally
 
     def circuit(self, row: Array) -> Circuit:
         """The gates under one row of parameters."""

@@ -30,6 +30,7 @@ from qgt_data.learning import (
 from qgt_gtqc.explain.cli import explain
 from qgt_gtqc.reproduce.cli import reproduce
 from qgt_gtqc.settings import Settings, option_name
+from qgt_gtqc.sweep import sweep
 
 PICTURE = "attention.png"
 
@@ -132,3 +133,4 @@ def predict(job: PredictJob, **options: Any) -> None:
 
 gtqc.add_command(explain)
 gtqc.add_command(reproduce)
+gtqc.add_command(sweep)

@@ -56,6 +56,11 @@ class Offer:
         )
 
     @property
+    def published(self) -> bool:
+        """Whether AWS was not asked. Such an offer serves estimates, and no real job."""
+        return self.paradigm is None
+
+    @property
     def most_gates(self) -> int | None:
         """The limit for one circuit, if one is known."""
         return _MOST_GATES.get(self.arn.split("/")[-2])

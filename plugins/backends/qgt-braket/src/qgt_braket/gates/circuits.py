@@ -5,12 +5,14 @@ a wrong state for them without complaint.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from qgt_core import CapabilityError, TooLargeError
+from qgt_core.gate_evolver import Tally
 from qgt_core.operations import Circuit, Operation, turn_to_z
 from qgt_core.states import apply_matrix
 
@@ -99,13 +101,18 @@ def _rewritten(gate: Operation, accepted: Callable[[Operation], bool]) -> Iterat
             yield from _rewritten(part, accepted)
 
 
-def device_gates(circuit: Circuit, offered: Collection[str]) -> list[Operation]:
-    """The circuit in the gates ``offered``, with one that does nothing for each idle qubit."""
-    gates = [
-        g for whole in circuit.gates for g in _rewritten(whole, lambda g: _method(g) in offered)
+def rewritten_tally(tally: Tally, n_qubits: int, offered: Collection[str]) -> Tally:
+    """The gates of :func:`braket_circuit`, without building it. One stands for all of a kind."""
+    kinds, counts, idle = {}, Counter[Any](), set(range(n_qubits))
+    for gate, count in tally:
+        kinds[kind := (gate.name, *gate.controls.values())] = gate
+        counts[kind] += count
+        idle.difference_update(gate.controls, gate.qubits)
+    return [(Operation("rx", (qubit,)), 1) for qubit in idle] + [
+        (gate, count)
+        for kind, count in counts.items()
+        for gate in _rewritten(kinds[kind], lambda gate: _method(gate) in offered)
     ]
-    busy = {qubit for gate in gates for qubit in (*gate.controls, *gate.qubits)}
-    return gates + [Operation("rx", (q,)) for q in range(circuit.n_qubits) if q not in busy]
 
 
 def braket_circuit(

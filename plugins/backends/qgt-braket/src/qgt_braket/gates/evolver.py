@@ -12,7 +12,7 @@ import numpy as np
 from qgt_braket.aws.device import PaidDevice
 from qgt_braket.aws.offers import PUBLISHED, device_arn
 from qgt_braket.aws.service import DeviceError, Task
-from qgt_braket.gates.circuits import braket_circuit, device_gates, simulator_operations
+from qgt_braket.gates.circuits import braket_circuit, rewritten_tally, simulator_operations
 from qgt_core import (
     Array,
     Capabilities,
@@ -24,7 +24,7 @@ from qgt_core import (
     QgtWarning,
     Resources,
 )
-from qgt_core.gate_evolver import GateEvolver, checked_noise
+from qgt_core.gate_evolver import GateEvolver, Tally, checked_noise
 from qgt_core.operations import Circuit
 from qgt_core.runs.files import to_json
 
@@ -120,10 +120,17 @@ class BraketEvolver(GateEvolver):
         settings = len(program.rows) * len(observable.settings(program.n_qubits))
         return self.remote.resources(program.n_qubits, settings, shots)
 
-    def gate_counts(self, circuit: Circuit) -> tuple[int, int]:
-        if self.remote is not None:
-            circuit = Circuit(circuit.n_qubits, device_gates(circuit, self._offered))
-        return super().gate_counts(circuit)
+    def submitted_gates(self, tally: Tally, n_qubits: int) -> Tally:
+        return rewritten_tally(tally, n_qubits, self._offered) if self.remote else tally
+
+    def _most_gates(self, program: Program, observable: Observable, shots: int) -> int:
+        """The gates of the longest circuit that would really be sent."""
+        lowering = self.lowering(program, observable, shots)
+        circuits = map(lowering.circuit, program.rows if lowering.formulas else program.rows[:1])
+        longest = max(circuits, key=lambda circuit: len(circuit.gates))
+        most_turns = min(observable.settings(program.n_qubits), key=lambda axes: axes.count("Z"))
+        tally = [(gate, 1) for gate in longest.measured_in(most_turns).gates]
+        return sum(count for _, count in self.submitted_gates(tally, longest.n_qubits))
 
     def resources(self, program: Program, observable: Observable, shots: int) -> Resources:
         counts = super().resources(program, observable, shots)
@@ -144,10 +151,12 @@ class BraketEvolver(GateEvolver):
             )
         if offer.most_gates is None:
             return
-        if (gates := self.resources(program, observable, shots).gates or 0) > offer.most_gates:
+        job = (program, observable, shots)
+        gates = (self.resources(*job).gates or 0) if offer.published else self._most_gates(*job)
+        if gates > offer.most_gates:
             raise CapabilityError(
                 f"{offer.name} cannot run {program}: a circuit has {gates:,} gates, and the limit "
-                f"is {offer.most_gates:,}. Use the ising Hamiltonian, a shorter time or a larger "
+                f"is {offer.most_gates:,}. Use correlators under ising, shorter times or a larger "
                 "tolerance."
             )
 

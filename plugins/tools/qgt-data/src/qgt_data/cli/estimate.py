@@ -1,6 +1,7 @@
 """``qgt estimate``."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ import click
 import qgt_data
 from qgt_core import (
     Estimate,
+    Graph,
     InputError,
     StateEvolver,
     device_names,
@@ -16,10 +18,23 @@ from qgt_core import (
     get_device,
 )
 from qgt_core.cli.options import Numbers, backend_option_values, json_option, report, table
+from qgt_core.walks import estimate_amplitudes
 from qgt_data.cli.options import data_options
 
-_NAMED_GRAPHS = 10
-_HEADER = ("device", "graphs", "as", "qubits", "gates", "two-qubit", "tasks", "shots", "USD")
+_FEATURES = ("amplitudes", "correlators")
+_NAMED_GRAPHS = 3
+_HEADER = (
+    "device",
+    "features",
+    "graphs",
+    "as",
+    "qubits",
+    "gates",
+    "two-qubit",
+    "tasks",
+    "shots",
+    "USD",
+)
 
 
 def _chosen(
@@ -36,7 +51,8 @@ def _chosen(
     return {name: get_device(name, **options) for name in names}
 
 
-def _facts(estimate: Estimate) -> dict[str, Any]:
+def _facts(estimate: Estimate, graphs: Sequence[Graph]) -> dict[str, Any]:
+    names = [{"name": graph.name or str(k), "nodes": graph.n} for k, graph in enumerate(graphs)]
     methods = Counter(graph["method"] for graph in estimate.graphs)
     layouts = [graph["faithful"] for graph in estimate.graphs if "faithful" in graph]
     total = {key: value for key, value in estimate.total._asdict().items() if key != "details"}
@@ -45,15 +61,14 @@ def _facts(estimate: Estimate) -> dict[str, Any]:
         "whole": methods["whole"],
         "light_cones": estimate.light_cones,
         "faithful": sum(layouts) if layouts else None,
-        "graphs": estimate.graphs,
+        "graphs": [name | row for name, row in zip(names, estimate.graphs, strict=True)],
     }
 
 
-def _row(device: str, facts: dict[str, Any]) -> list[str]:
+def _row(facts: dict[str, Any]) -> list[str]:
     ways = {"whole": facts["whole"], "light cones": facts["light_cones"]}
     counts = [facts[key] for key in ("qubits", "gates", "two_qubit_gates", "tasks", "shots")]
     return [
-        device,
         f"{facts['accepted']:,}",
         " and ".join(f"{count:,} {way}" for way, count in ways.items() if count),
         *("" if count is None else f"{count:,}" for count in counts),
@@ -61,21 +76,21 @@ def _row(device: str, facts: dict[str, Any]) -> list[str]:
     ]
 
 
-def _named(graphs: list[tuple[int, dict[str, Any]]]) -> str:
-    names = [str(k if graph["name"] is None else graph["name"]) for k, graph in graphs]
-    return ", ".join(names[:_NAMED_GRAPHS]) + (", ..." if names[_NAMED_GRAPHS:] else "")
+def _named(graphs: list[dict[str, Any]]) -> str:
+    names = [graph["name"] for graph in graphs]
+    return ", ".join(names[:_NAMED_GRAPHS]) + (" and more" if names[_NAMED_GRAPHS:] else "")
 
 
-def _notes(facts: dict[str, Any]) -> list[str]:
-    graphs = list(enumerate(facts["graphs"]))
-    notes = [f"From {facts['source']}."] if facts["source"] else []
-    if facts["faithful"] is not None:
-        others = [(k, graph) for k, graph in graphs if graph.get("faithful") is False]
-        rest = f"; not {_named(others)}" if others else ""
-        notes.append(f"{facts['faithful']:,} graph(s) have a faithful atom layout{rest}.")
-    if refused := [(k, graph) for k, graph in graphs if graph["method"] == "refused"]:
-        notes.append(f"{len(refused):,} graph(s) are refused, and not priced: {_named(refused)}.")
-        notes.append(refused[0][1]["problem"])
+def _notes(jobs: dict[str, dict[str, Any]]) -> list[str]:
+    notes = [f"From {source}." for source in {facts["source"] for facts in jobs.values()} if source]
+    for features, facts in jobs.items():
+        if facts["faithful"] is not None:
+            others = [graph for graph in facts["graphs"] if graph.get("faithful") is False]
+            rest = f"; not {_named(others)}" if others else ""
+            notes.append(f"{facts['faithful']:,} graph(s) fit, with a faithful atom layout{rest}.")
+        if refused := [graph for graph in facts["graphs"] if graph["method"] == "refused"]:
+            notes.append(f"It refuses the {features} of {len(refused):,}: {_named(refused)}.")
+            notes.append(refused[0]["problem"])
     return notes
 
 
@@ -93,8 +108,16 @@ def _notes(facts: dict[str, Any]) -> list[str]:
     show_default=True,
     help="Measurements for each setting.",
 )
+@click.option("--features", type=click.Choice(_FEATURES), help="[default: both]")
 @click.option(
-    "--angles", type=Numbers(), default="0.4,0.5,0.3", show_default=True, help="theta_0,t_1,..."
+    "--times",
+    type=Numbers(),
+    default="0.5,1,1.5,2,2.5,3,3.5,4",
+    show_default=True,
+    help="Of the amplitudes.",
+)
+@click.option(
+    "--angles", type=Numbers(), default="0.4,0.5,0.3", show_default=True, help="Of the correlators."
 )
 @click.option(
     "--heads",
@@ -114,31 +137,33 @@ def estimate(
     backend: str | None,
     backend_options: dict[str, Any],
     shots: int,
+    features: str | None,
+    times: tuple[float, ...],
     angles: tuple[float, ...],
     heads: int,
     hamiltonian: str | None,
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Price the correlators of a data set on quantum devices, without going online.
+    """Price the quantum features of a data set on devices, without going online.
 
     Prices and limits are dated, published ones. Qubits and gates are those of the largest circuit,
     before the device compiles it. --json has a line for each graph.
     """
     chosen = _chosen(devices, backend, backend_options)
     graphs = qgt_data.load(data, **reading).graphs
-    job = (graphs, [angles] * heads, hamiltonian)
-    found = {
-        name: _facts(estimate_correlations(*job, backend=device, shots=shots))
-        for name, device in chosen.items()
-    }
+    found: dict[str, dict[str, Any]] = {name: {} for name in chosen}
+    for name, device in chosen.items():
+        job: dict[str, Any] = {"backend": device, "shots": shots}
+        if features == "amplitudes" or (not features and "gate" in device.capabilities.steps):
+            found[name]["amplitudes"] = _facts(estimate_amplitudes(graphs, times, **job), graphs)
+        if features != "amplitudes":
+            states = estimate_correlations(graphs, [angles] * heads, hamiltonian, **job)
+            found[name]["correlators"] = _facts(states, graphs)
+    rows = [(name, kind, *_row(facts)) for name in found for kind, facts in found[name].items()]
     notes = [
         ("" if k else name, note) for name in found for k, note in enumerate(_notes(found[name]))
     ]
-    parts = [
-        f"{len(graphs):,} graph(s), {heads} state(s) of each, {shots:,} shots for each setting:",
-        table([_HEADER, *(_row(name, facts) for name, facts in found.items())]),
-        table(notes),
-    ]
-    record = {"data": data, "angles": angles, "heads": heads, "devices": found}
-    report(as_json, record, "\n\n".join(filter(None, parts)))
+    title = f"{len(graphs):,} graph(s) at {shots:,} shots for each setting:"
+    text = "\n\n".join(filter(None, [title, table([_HEADER, *rows]), table(notes)]))
+    report(as_json, {"data": data, "shots": shots, "devices": found}, text)

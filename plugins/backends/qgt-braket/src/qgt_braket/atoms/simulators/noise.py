@@ -20,34 +20,37 @@ from qgt_core import Array, InputError
 from qgt_core.states import basis_bits
 
 _SAMPLES_PER_STEP = 8
+_WEAKEST_FITTED_DRIVE = 5.0
 _AMPLITUDES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
 class AtomNoise:
-    """The defaults describe Aquila. Spreads are standard deviations.
+    """The defaults are fitted to shots from Aquila. Spreads are standard deviations.
 
     Attributes:
         position: The spread of each coordinate of an atom, in um.
         rabi: The relative spread of the Rabi frequency, both of all atoms and of each one.
         detuning: The spread of each atom's detuning, in rad/us.
-        rabi_bias, detuning_bias: Errors of calibration, the same in every shot.
+        rabi_bias, detuning_bias: Errors of calibration in rad/us, the same in every shot. Below
+            5 rad/us, the weakest drive that it was fitted to, the first shrinks with the drive.
+            The second differs from one experiment to the next, by about 1.
         dephasing: The rate at which a lone atom loses its phase for good, in 1/us.
         false_excited, missed_excited: The chances that a ground and an excited atom are misread.
     """
 
-    position: float = 0.2
+    position: float = 0.102
     rabi: float = 0.02
-    detuning: float = 1.0
-    rabi_bias: float = 0.0
+    detuning: float = 0.048
+    rabi_bias: float = 0.445
     detuning_bias: float = 0.0
-    dephasing: float = 1 / 8
-    false_excited: float = 0.05
-    missed_excited: float = 0.1
+    dephasing: float = 0.033
+    false_excited: float = 0.008
+    missed_excited: float = 0.023
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            most = 100 if name.startswith(("detuning", "dephasing")) else 0.5
+            most = 100 if name.startswith(("detuning", "dephasing", "rabi_bias")) else 0.5
             least = -most if name.endswith("bias") else 0
             if not isinstance(value, int | float) or not least <= value <= most:
                 raise InputError(f"noise must have a {name} from {least} to {most}, not {value!r}.")
@@ -71,10 +74,10 @@ class AtomNoise:
         """For each shot's own noise, the (shots, 2^n) chances of the states, before misreading."""
         from qgt_braket.atoms.simulators.split_step import evolve
 
-        n, (step, drive, detunings) = len(driven.sites), _stepped(driven)
+        n, (step, drive, detunings) = len(driven.sites), _stepped(driven, self.rabi_bias)
         sites = driven.sites + rng.normal(0, self.position, (shots, n, 2))
         squares = ((sites[:, :, None] - sites[:, None]) ** 2).sum(axis=3) + np.diag([np.inf] * n)
-        common = rng.normal(1 + self.rabi_bias, self.rabi, (shots, 1))
+        common = rng.normal(1, self.rabi, (shots, 1))
         gains = rng.normal(common, self.rabi, (shots, n))
         offsets = rng.normal(self.detuning_bias, self.detuning, (shots, n))
         jitter = math.sqrt(2 * self.dephasing / step)
@@ -92,7 +95,7 @@ class AtomNoise:
         return bits ^ misread
 
 
-def _stepped(schedule: Schedule) -> tuple[float, Array, Array]:
+def _stepped(schedule: Schedule, rabi_bias: float) -> tuple[float, Array, Array]:
     """A time step, and the mean of rabi exp(i phase), and of each atom's detuning, over each one.
 
     A step is short beside the drive. It need not resolve an interaction so strong that it only
@@ -103,8 +106,12 @@ def _stepped(schedule: Schedule) -> tuple[float, Array, Array]:
     times = (np.arange(count * _SAMPLES_PER_STEP) + 0.5) * duration / count / _SAMPLES_PER_STEP
     phase = schedule.phase[np.searchsorted(schedule.times, times) - 1]
 
+    gain = 1 + rabi_bias / np.interp(times, schedule.times, schedule.rabi).clip(
+        _WEAKEST_FITTED_DRIVE
+    )
+
     def mean(field: Array, factor: Any = 1.0) -> Array:
         return (np.interp(times, schedule.times, field) * factor).reshape(count, -1).mean(axis=1)
 
     detunings = mean(schedule.detuning)[:, None] + np.outer(mean(schedule.local), schedule.pattern)
-    return duration / count, mean(schedule.rabi, np.exp(1j * phase)), detunings
+    return duration / count, mean(schedule.rabi, gain * np.exp(1j * phase)), detunings
