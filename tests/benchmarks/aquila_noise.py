@@ -105,7 +105,7 @@ class Experiment:
 
 
 def fit(experiments):
-    """The shared constants. Each experiment has a detuning bias of its own, which is left behind."""
+    """The shared constants. Each experiment has its own detuning bias, which is left behind."""
     drifts = np.eye(len(PRIOR))[[*PRIOR].index("detuning_bias")]
     centre = np.concatenate([CENTRE[drifts == 0], np.zeros(len(experiments))])
     width = np.concatenate([WIDTH[drifts == 0], np.full(len(experiments), WIDTH @ drifts)])

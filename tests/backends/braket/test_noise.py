@@ -41,13 +41,13 @@ def test_ramsey_fringes_fade_as_in_the_textbook(noise, excited):
 
 
 def test_the_backend_samples_it_with_a_seed_and_for_chosen_pairs():
-    noisy, exact = get_backend("braket-ahs", noise=1), symmetric(chain(3), ANGLES)
-    result = measure(noisy, chain(3), shots=500)
-    quiet = measure(get_backend("braket-ahs", noise=NONE), chain(3), shots=500)
+    noisy, exact = get_backend("braket-ahs", noise=2), symmetric(chain(3), ANGLES)
+    result = measure(noisy, chain(3), shots=2000)
+    quiet = measure(get_backend("braket-ahs", noise=NONE), chain(3), shots=2000)
     assert np.abs(quiet.values - exact).max() < 4.5 * quiet.errors.max()
     assert np.abs(result.values - exact).max() > 4.5 * result.errors.max()
     programs, pairs = graph_programs([chain(3)], ANGLES, "rydberg"), Correlators([(2, 0)])
-    (chosen,) = execute(programs, pairs, backend=noisy, shots=500, seed=0)
+    (chosen,) = execute(programs, pairs, backend=noisy, shots=2000, seed=0)
     np.testing.assert_array_equal(chosen.values[0], result.values[2, 0])
 
 

@@ -88,7 +88,7 @@ def estimate_groups(
     with warnings.catch_warnings(), Progress("estimate", len(groups)) as progress:
         warnings.simplefilter("ignore", QgtWarning)  # The rows say the same, for each graph.
         for build in groups:
-            rows.append(row := {})
+            rows.append(row := dict[str, Any]())
             try:
                 programs, (observable,) = canonical_job(build(), [observable])
                 job = (device, programs[0], observable, shots)
@@ -122,7 +122,7 @@ def estimate(
     shots: int,
 ) -> Estimate:
     """What :func:`execute` would submit."""
-    groups = [partial(list, [program]) for program in programs]
+    groups = [[program].copy for program in programs]
     return estimate_groups(groups, get_observable(observable), backend, shots)
 
 

@@ -70,16 +70,19 @@ def _edge_colours(hamiltonian: GraphHamiltonian) -> Iterable[Group]:
 
 
 def _commuting_terms(hamiltonian: Hamiltonian) -> Iterable[Group]:
-    groups: list[tuple[Group, list[tuple[int, int]]]] = []
+    groups: list[tuple[Group, dict[int, list[tuple[int, int]]]]] = []
     for term in hamiltonian.terms():
         x, z, _ = pauli_action(hamiltonian.n_qubits, term.qubits, term.word)
-        for members, masks in groups:
-            if not any((x & other_z ^ z & other_x).bit_count() % 2 for other_x, other_z in masks):
-                members.append(term)
-                masks.append((x, z))
+        for members, masks_on in groups:  # noqa: B007
+            met = (mask for qubit in term.qubits for mask in masks_on[qubit])
+            if not any((x & other_z ^ z & other_x).bit_count() % 2 for other_x, other_z in met):
                 break
         else:
-            groups.append(([term], [(x, z)]))
+            members, masks_on = [], defaultdict(list)
+            groups.append((members, masks_on))
+        members.append(term)
+        for qubit in term.qubits:
+            masks_on[qubit].append((x, z))
     return [[term for term in members if term.word] for members, _ in groups]
 
 

@@ -58,7 +58,10 @@ def _split(
     most_amplitudes: float,
 ) -> Split:
     """Raises _NoGainError, or the backend's refusal of a cone, as early as either is known."""
-    n, cones, accepted = program.n_qubits, LightCones(program), 0
+    n, sums = program.n_qubits, None
+    if not isinstance(observable, Correlators) and not (sums := observable.terms(n)):
+        raise _NoGainError
+    cones, accepted = LightCones(program), 0
 
     def admit(support: tuple[int, ...], size: int) -> None:
         nonlocal accepted
@@ -81,7 +84,7 @@ def _split(
         require_memory(need, f"Joining the light cones of {program}", "Choose fewer pairs.")
         factors = CorrelatorFactors(observable, n, reach)
     else:
-        factors = TermFactors(observable.terms(n) or (), reach)
+        factors = TermFactors(sums or (), reach)
     sizes = {support: len(set().union(*map(reach, support))) for support in factors.words}
     amplitudes = sum(_AMPLITUDES_PER_CONE + (len(program.rows) << size) for size in sizes.values())
     if not sizes or amplitudes > most_amplitudes:

@@ -87,4 +87,5 @@ def reported_ramps(paradigm: Any) -> Ramps:
 
 def delivered(ramps: Ramps, duration: float) -> float:
     """The share of its area that a ramp of this duration delivers."""
-    return float(np.interp(duration, *zip(*ramps, strict=True))) if ramps else 1.0
+    times, shares = np.transpose(ramps or [(0.0, 1.0)])
+    return float(np.interp(duration, times, shares))

@@ -79,7 +79,9 @@ class Layout:
     def extra_edges(self) -> list[list[int]]:
         """Pairs without an edge that got a quarter of the mean edge weight, or more."""
         weights = self.graph.adjacency()
-        typical = math.fsum(self.graph.couplings) / max(np.count_nonzero(self.graph.couplings), 1)
+        typical = math.fsum(self.graph.couplings) / (
+            int(np.count_nonzero(self.graph.couplings)) or 1
+        )
         typical = typical or 1.0
         strong = (weights == 0) & (self.couplings >= _EXTRA_FROM * typical)
         return np.argwhere(np.triu(strong)).tolist()
