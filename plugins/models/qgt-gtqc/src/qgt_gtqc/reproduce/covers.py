@@ -32,7 +32,7 @@ def _draw(runs: dict[str, list[Record]], path: Path) -> None:
         epochs = np.arange(1, losses.shape[1] + 1)
         panel.plot(epochs, losses.mean(axis=0), label=model)
         panel.fill_between(epochs, losses.min(axis=0), losses.max(axis=0), alpha=0.2)
-    panel.set(xlabel="epoch", ylabel="training loss", xscale="log", ylim=(0.2, 1.5))
+    panel.set(xlabel="epoch", ylabel="training loss", xscale="log", ylim=(0.1, 1.5))
     panel.legend(loc="lower left")
     save_figure(figure, path)
 
