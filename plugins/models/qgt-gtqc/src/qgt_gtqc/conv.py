@@ -64,7 +64,7 @@ class Parts(NamedTuple):
         return parts
 
     def take(self, chosen: Sequence[int] | Array) -> Self:
-        return type(self)(*([each[k] for k in chosen] for each in self))  # type: ignore[index]
+        return type(self)(*([each[k] for k in chosen] for each in self))  # type: ignore[arg-type]
 
 
 def _padding_groups(sizes: Array) -> list[Array]:

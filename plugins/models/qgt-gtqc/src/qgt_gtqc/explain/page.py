@@ -1,7 +1,9 @@
 """Explanations as one HTML page, which holds its own pictures and runs no script."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -47,14 +49,13 @@ def _largest(effects: Sequence[Effect]) -> float:
 
 def _molecule(explanation: Explanation, shares: dict[int, float]) -> tuple[str, Array]:
     """RDKit's drawing as the inside of an SVG element, and where its atoms are."""
-    from rdkit.Chem import Mol
     from rdkit.Chem.Draw import rdMolDraw2D
 
-    molecule = Mol(explanation.subject.molecule)
+    molecule: Any = copy.copy(explanation.subject.molecule)
     for atom in molecule.GetAtoms():
         atom.SetProp("atomNote", str(atom.GetIdx() + 1))
     canvas = rdMolDraw2D.MolDraw2DSVG(_WIDTH, _HEIGHT)
-    options = canvas.drawOptions()
+    options: Any = canvas.drawOptions()
     options.useBWAtomPalette()
     options.padding, options.highlightRadius, options.fixedBondLength = 0.08, 0.42, 45
     options.atomHighlightsAreCircles, options.annotationFontScale = True, 0.6

@@ -140,8 +140,8 @@ def _far_softmax_sums(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     values = pad(values, (0, size - width, 0, 1))
     values[n, -1] = 1
     queries, keys = pad(queries, (0, size - 3)), pad(keys, (0, size - 3, 0, 1))
-    batched = (tensor[None, None] for tensor in (queries, keys, values))
-    means = scaled_dot_product_attention(*batched, scale=1.0)[0, 0]  # type: ignore[arg-type]
+    queries, keys, values = (tensor[None, None] for tensor in (queries, keys, values))
+    means = scaled_dot_product_attention(queries, keys, values, scale=1.0)[0, 0]
     return means[:, :width] / means[:, -1:]
 
 
@@ -161,7 +161,7 @@ class NearPairs:
         options = states.job.options(angles, [program])
 
         def measured(observable: Observable) -> Tensor:
-            own = options | {"seed": int(states.rng.integers(2**62))}
+            own: dict[str, Any] = options | {"seed": int(states.rng.integers(2**62))}
             (result,) = execute([program], observable, **own)
             self.methods.add((result.backend, result.method, result.precision))
             values: Tensor = _Measured.apply(angles, result.values, ([program], observable, own))

@@ -121,7 +121,8 @@ class InputCoder:
     def _features(self, graphs: Sequence[Graph], n: int) -> tuple[Array, coo_array]:
         """Nodes' own numbers, and their words."""
         kept, columns = self.arrays, int(self.arrays["columns"])
-        table = required(graphs, "features", columns) if columns else np.zeros((n, 0))
+        given = columns or any(graph.features is not None for graph in graphs)
+        table = required(graphs, "features", columns) if given else np.zeros((n, 0))
         plain, bag = np.split(table, [len(kept["mean"])], axis=1)
         ranks = map(_ranks, plain.T[kept["ranked"]], kept["quantiles"])
         numbers = np.column_stack([(plain - kept["mean"]) / kept["scale"], *ranks])

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from qgt_core import CapabilityError, PluginError
+from qgt_core import Array, CapabilityError, PluginError
 from qgt_gtqc.nn.layers import GTQCLayer, QuantumAttention
 from qgt_gtqc.nodes.attention import NearPairs, NearValues, near_pairs
 from qgt_gtqc.nodes.inputs import Inputs
@@ -55,7 +55,7 @@ class Noise:
         if (rate, size) not in self._drawn:
             rng, count = np.random.default_rng([self.seed, size]), size + _WINDOWS
             if rate is None:
-                drawn = rng.standard_normal(count, np.float32)
+                drawn: Array = rng.standard_normal(count, np.float32)
             else:
                 drawn = (rng.random(count, np.float32) >= rate) / np.float32(1 - rate)
             self._drawn[rate, size] = torch.as_tensor(drawn).to(like)
@@ -219,6 +219,9 @@ class PaperNetwork(NodeNetwork):
         width, layers = settings.width, range(settings.layers)
         self.states, self.heads = states, len(states.angles) // settings.layers
         self.attention = nn.ModuleList(QuantumAttention(self.heads) for _ in layers)
+        if not settings.softmax:  # A random start would add up all n nodes, and drown each one.
+            for gamma in self.attention.parameters():
+                nn.init.zeros_(gamma)
         self.layers = nn.ModuleList(GTQCLayer(width, width, self.heads) for _ in layers)
         self.period = {"always": 1, "periodic": settings.angle_period}.get(settings.train_angles)
         self._near: tuple[Inputs | None, list[NearPairs]] = None, []

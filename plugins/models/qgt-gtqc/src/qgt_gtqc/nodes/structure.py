@@ -50,7 +50,7 @@ def state_angles(graphs: Sequence[Graph], states: int, depth: int) -> Array:
     the median node, and the last one's the largest hub.
     """
     squares = [np.bincount(g.edges.ravel(), np.repeat(g.couplings**2, 2), g.n) for g in graphs]
-    strengths = np.concatenate(squares)
+    strengths: Array = np.concatenate(squares)
     strengths = strengths[strengths > 0] if strengths.any() else np.ones(1)
     times = np.geomspace(0.4 / np.median(strengths) ** 0.5, 0.2 / strengths.max() ** 0.5, states)
     return np.array([[np.pi / 4, *[time / depth, np.pi / 8] * depth] for time in times])
