@@ -153,6 +153,8 @@ def test_a_simulator_splits_only_where_that_is_quicker():
     assert method(path(8)) == method(random_graph(15, 0.6)) == "state vector"
     assert method(path(16), light_cones="never") == "state vector"
     assert method(path(18)) == method(path(8), light_cones="always") == "light cones, state vector"
+    (sampled,) = measure_correlations([path(17)], ANGLES, backend=TensorEvolver(), shots=1)
+    assert sampled.method == "sampled state vector"
     with pytest.raises(InputError, match="light_cones must"):
         TensorEvolver(light_cones=True)
 

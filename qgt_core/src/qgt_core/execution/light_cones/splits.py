@@ -13,9 +13,9 @@ from qgt_core.program.correlators import Correlators
 from qgt_core.program.programs import Program
 from qgt_core.runs.resources import require_memory
 
-_WHOLE_UP_TO = 14
-_NOISY_WHOLE_UP_TO = 10
-"""Simulators run smaller programs whole. With noise that matters: a cone has only its own."""
+_WHOLE_UP_TO = {"exact": 14, "sampled": 20, "noisy": 10}
+"""Simulators run smaller programs whole. Cones share their shots and have only their own noise, so
+under shots or noise they are used only where the whole state would take seconds."""
 _AMPLITUDES_PER_CONE = 2**10
 """Finding a cone takes about as long as simulating a state of this size."""
 _BYTES_PER_VALUE = 160
@@ -134,7 +134,7 @@ def optional_split(
     """
     able, n = backend.capabilities, program.n_qubits
     timed = backend.light_cones == "auto" and able.local and not able.paid
-    small = n <= (_NOISY_WHOLE_UP_TO if able.noisy else _WHOLE_UP_TO)
+    small = n <= _WHOLE_UP_TO["noisy" if able.noisy else "sampled" if shots else "exact"]
     if not _can_split(backend, program) or (timed and small):
         return None
     amplitudes = len(program.rows) << n * (2 if able.noisy else 1) if timed else math.inf
