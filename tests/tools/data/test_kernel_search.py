@@ -90,7 +90,8 @@ def test_the_sigmoid_minimises_platts_loss(count, share, gap):
     best = minimize(lambda p: loss(p[0] * 1e3 * (scores + 1) + p[1]), [0, 0]).fun
     (right, reversed_), shares = fit_sigmoids(np.stack([scores, -scores]), signs)
     assert loss(right[0] * scores + right[1]) < best + 1e-6
-    assert (reversed_[0], shares[1]) == pytest.approx((0, 1))
+    assert 0 < reversed_[0] * scores.std() < 0.01
+    assert shares[1] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("predictor", ["svm", "ridge"])

@@ -12,7 +12,7 @@ import numpy as np
 from click.core import ParameterSource
 
 import qgt_data
-from qgt_core import QgtWarning
+from qgt_core import Array, QgtWarning
 from qgt_core.cli.options import (
     claim_output,
     compute_options,
@@ -81,6 +81,11 @@ def _score_table(found: Any, targets: Sequence[str]) -> str:
     ]
     unskilled = "mean target" if found.metric == "mae" else "majority class"
     return table([["", "mean", "std", unskilled], *cells])
+
+
+def _nulls(values: Array) -> Any:
+    """Lists for JSON, which has no NaN."""
+    return np.ma.masked_invalid(values).tolist()
 
 
 def _warn_unconverged(count: int) -> None:
@@ -175,6 +180,9 @@ def evaluate(
     _warn_unconverged(found.unconverged)
     means = {name: np.nanmean(values) for name, values in found.metrics.items()}
     result = vars(found) | means | {"std": found.std, "optimistic": protocol == "authors"}
+    result["scores"] = _nulls(found.scores)
+    for name in ("metrics", "baseline_metrics"):
+        result[name] = {metric: _nulls(values) for metric, values in result[name].items()}
     result |= {"baseline": np.nanmean(found.baseline), "targets": dataset.target_names}
     (favourite, count), *_ = Counter(_words(c | {"C": None}) for c in found.chosen).most_common()
     how = (

@@ -6,6 +6,7 @@ from qgt_core import Array
 
 _MOST_STEPS = 50
 _LONGEST_STEP = 3.0
+_LEAST_SLOPE = 1e-3  # In log odds for each standard deviation of the scores.
 _SETTLED = 1e-2  # Newton's method then has about the square of this left to go.
 
 
@@ -19,7 +20,8 @@ def fit_sigmoids(scores: Array, signs: Array) -> tuple[Array, Array]:
 
     Returns (fits, 2) slopes and offsets, and (fits,) mean log losses as shares of the loss of
     always giving the class's frequency. Targets are smoothed as Platt proposed, so a perfect
-    separation still has a finite slope. A slope is never negative.
+    separation still has a finite slope. A slope stays positive, so that probabilities rank graphs
+    as the scores do even where too few held-out graphs confirm it.
     """
     positives, negatives = np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)
     target = np.where(signs > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
@@ -47,5 +49,5 @@ def fit_sigmoids(scores: Array, signs: Array) -> tuple[Array, Array]:
     odds = slope[:, None] * x + offset[:, None]
     losses = (np.logaddexp(0, odds) - target * odds).mean(axis=1)
     unskilled = np.logaddexp(0, prior) - share * prior
-    slope = slope / spread
+    slope = np.maximum(slope, _LEAST_SLOPE) / spread
     return np.stack([slope, offset - slope * centre], axis=1), losses / unskilled
