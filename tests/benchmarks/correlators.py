@@ -2,8 +2,9 @@
 
     python tests/benchmarks/correlators.py [SECTION ...] [--nodes N ...] [--out FOLDER]
 
-With no section named, all run. Times are the best of repeated calls through qgt's public
-functions, after compilation. Peers come from ``pip install --group bench``, and data sets from the
+With no section named, all run. Times are the least CPU time of repeated calls through qgt's public
+functions, after compilation; for two threads and the GPU, the least wall time.
+Peers come from ``pip install --group bench``, and data sets from the
 folder in QGT_DATA. The exit status is 1 if a target is missed.
 """
 
@@ -49,18 +50,18 @@ def ring_with_chords(n, edges_per_node=3.0):
     return Graph.from_edges(n, [*ring, *extra.tolist()])
 
 
-def best(call, seconds=0.5):
+def best(call, seconds=0.5, clock=time.process_time):
     """The shortest time among the calls that fit, and the result."""
-    times, end = [], time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start, result = time.perf_counter(), call()
-        times.append(time.perf_counter() - start)
+    times, end = [], clock() + seconds
+    while not times or clock() < end:
+        start, result = clock(), call()
+        times.append(clock() - start)
     return min(times), result
 
 
-def ours(call, seconds=0.5):
+def ours(call, seconds=0.5, clock=time.process_time):
     call()
-    return best(call, seconds)
+    return best(call, seconds, clock)
 
 
 def agree(what, got, wanted, tolerance):
@@ -120,7 +121,7 @@ def values(options):
         what = f"values, {n} nodes, {precision}"
         print(f"{what}: fast {ms(own)}", *(f"{k} {ms(v)}" for k, v in times.items()), sep=", ")
         judge(what, min(v for k, v in times.items() if "+" not in k) / own, "x", least=10)
-        print(f"{what}, against a peer + BLAS: {min(times.values()) / own:.3g} x")
+        judge(f"{what}, against a peer + BLAS", min(times.values()) / own, "x", least=10)
         whole = {k: v for k, v in times.items() if "+" in k or options.every == 1}
         (options.out / f"{precision}-{n}.json").write_text(json.dumps({"fast": own} | whole))
 
@@ -157,7 +158,7 @@ def threads(options):
     times, found = dict.fromkeys(itertools.product(jobs, "12"), np.inf), {}
     for _, (what, count) in itertools.product(range(7), times):  # A shared machine's speed drifts.
         os.environ["QGT_THREADS"] = count
-        seconds, found[what, count] = best(jobs[what], 0.15)
+        seconds, found[what, count] = best(jobs[what], 0.15, time.perf_counter)
         times[what, count] = min(seconds, times[what, count])
     os.environ["QGT_THREADS"] = "1"
     for what in jobs:
@@ -195,7 +196,6 @@ def cones(options):
     from qgt_fast.state_vector.devices import Device
     from qgt_fast.state_vector.graph_states import GraphStates
 
-    os.environ["QGT_THREADS"] = "2"
     correlations([ring_with_chords(n, 1.3) for n in (8, 40)], ANGLES, backend="fast")
     vectors = GraphStates(0, 1, np.array([ANGLES]), Device("cpu", np.float64))
     for name, limit, largest in (("MUTAG", 5, 24), ("NCI1", 180, 20)):
@@ -210,7 +210,6 @@ def cones(options):
             for k, (w, _) in zip(small, wanted, strict=True)
         )
         print(f"  within {gap:.0e} of the state vector on {len(small)} of up to {largest} nodes")
-    os.environ["QGT_THREADS"] = "1"
 
 
 def one_layer(options):
@@ -238,8 +237,9 @@ def gpu(options):
         graph = ring_with_chords(n)
         weights, call = weighted_sum(graph, "single", get_backend("fast", device=options.device))
         device = options.device.replace("torch", "cpu")
-        own, found = ours(call)
-        other, wanted = ours(peers.torch_autograd(graph, ANGLES, weights, device))
+        own, found = ours(call, clock=time.perf_counter)
+        peer = peers.torch_autograd(graph, ANGLES, weights, device)
+        other, wanted = ours(peer, clock=time.perf_counter)
         agree("autograd", found, wanted, 2e-2)
         what = f"torch on {device}, {n} nodes: {ms(own)}, autograd {ms(other)}"
         judge(what, other / own, "x", least=5)

@@ -196,7 +196,7 @@ def test_noisy_gradients_equal_finite_differences():
 
 
 @pytest.mark.parametrize("n", [3, 7])
-@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-10), ("single", 1e-5)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-7), ("single", 1e-5)])
 def test_pulses(n, precision, tolerance):
     rng = np.random.default_rng(n)
     drive = PauliSum(n, [(c, axis, (q,)) for q in range(n) for c, axis in ((0.4, "X"), (0.3, "Y"))])
@@ -210,6 +210,8 @@ def test_pulses(n, precision, tolerance):
     program = Program(n, steps, [[1.0, 2.0], [0.0, -1.0]])
     (result,) = agrees([program], precision=precision, tolerance=tolerance)
     assert result.details["tolerance"] <= tolerance
+    if n == 3 and precision == "double":
+        agrees([program], backend="fast:tolerance=1e-11")
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class FastEvolver(StateEvolver):
         sampling: Where shots come from. "state" samples the whole state. "emulated" adds each
             Pauli word's own noise to its exact value, at any size. "auto" emulates only above
             20 qubits, and only where exact values need no whole state.
-        tolerance: The error allowed in integrating pulses; by default 1e-10, or 1e-6 in single
+        tolerance: The error allowed in integrating pulses; by default 1e-7, or 1e-6 in single
             precision. With noise, that of the product formulas, as on the gate backends.
         max_hours: Light cones that would take longer on one core, for one program, are refused.
     """

@@ -53,7 +53,8 @@ class NumpyEvolver(StateEvolver):
         require_memory(
             _BYTES_PER_AMPLITUDE << program.without_resets().n_qubits,
             f"The state vector of {program}",
-            'The fast backend (pip install ".[fast]") runs Ising graphs far larger than this.',
+            'The fast backend (pip install ".[fast]") runs Ising graphs and shallow circuits far '
+            'larger than this, and tensor-network (pip install ".[tensor-network]") deeper ones.',
         )
 
     def run(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgt_core import Array
-from qgt_fast.native.simd import LANES, helper, kernel, load, lowest, ones, splat, store, times
+from qgt_fast.native.simd import LANES, helper, load, lowest, ones, splat, store, subroutine, times
 
 MAX_WIDTH = 40
 MAX_VARIABLES = 2**15
@@ -97,7 +97,7 @@ def _enqueue(tensors: Array, buckets: Array, new: int) -> None:
     buckets[home, 1] = new
 
 
-@kernel
+@subroutine
 def schedule(tables: Tables, count: int, ranks: Array) -> tuple[int, int, int]:
     """List the products for ``count`` factors. Returns their number, and the entries kept and read.
 
@@ -140,7 +140,7 @@ def _advance(offset: int, mask: int, bit: int) -> int:
     return offset + ENTRY - ((~mask >> bit & 1) * ENTRY << ones(mask & (1 << bit) - 1))
 
 
-@kernel
+@subroutine
 def multiply(space: Array, products: Array, kept: int, reverse: bool) -> None:
     """Take the products, once the factors are in a space that is otherwise zero.
 

@@ -53,7 +53,7 @@ _KNOWN = _Known()
 
 def _improved(cone: Cone, depth: int, most_bytes: float) -> Cone:
     tables = ising.tables_for(len(cone.record), depth)
-    _, count = ising.list_factors(np.frombuffer(cone.record), depth, tables)
+    _, count = ising.factors_of(np.frombuffer(cone.record), depth, tables)
     order = ordering.improved(tables, count, np.frombuffer(cone.ranks, np.int32), LANES, most_bytes)
     return Cone(cone.record, order.ranks.tobytes(), order.seconds, order.memory)
 

@@ -27,7 +27,18 @@ from qgt_fast.light_cones.contraction import (
 )
 from qgt_fast.light_cones.neighbourhoods import DISTANCES, EDGES, NODES
 from qgt_fast.light_cones.ordering import ENTRY_BYTES, choose_order, pass_seconds
-from qgt_fast.native.simd import LANES, cos_sin, helper, kernel, load, ones, splat, store, times
+from qgt_fast.native.simd import (
+    LANES,
+    cos_sin,
+    helper,
+    kernel,
+    load,
+    ones,
+    splat,
+    store,
+    subroutine,
+    times,
+)
 
 # Kinds of factor. Those after the first two come in twos, one for each root.
 _MIXER, _EDGE, _ROOT_MIXER, _FIELD, _ROOT_FIELD, _OPERATOR = 0, 1, 2, 4, 6, 8
@@ -73,14 +84,14 @@ def _put(tables: Tables, at: int, u: int, v: int, kind: int, angle: int, weight:
     return at + 1
 
 
-@kernel
+@subroutine
 def list_factors(record: Array, depth: int, tables: Tables) -> tuple[int, int]:
     """Write the factors. Returns the counts of variables and factors, or zeros if too many."""
     nodes, edges, count = int(record[NODES]), int(record[EDGES]), 0
     if 2 * depth * (nodes + edges) + 2 > len(tables.factors):
         return 0, 0
     # Node a's variables start at firsts[a]: ket and bra in turn for each layer, then the last.
-    firsts = tables.buckets.reshape(-1)
+    firsts = tables.links
     firsts[0] = 0
     for a in range(nodes):
         distance = int(record[DISTANCES + a])
@@ -103,6 +114,10 @@ def list_factors(record: Array, depth: int, tables: Tables) -> tuple[int, int]:
             target = firsts[(a if end else b) + 1] - 1
             count = _put(tables, count, target, -1, kind, 2 * depth - 1, weight)
     return firsts[nodes], count
+
+
+factors_of = kernel(list_factors)
+"""The same, for Python to call."""
 
 
 @kernel

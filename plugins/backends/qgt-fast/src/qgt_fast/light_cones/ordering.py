@@ -18,7 +18,7 @@ from qgt_fast.light_cones.contraction import (
     Tables,
     schedule,
 )
-from qgt_fast.native.simd import LANES, helper, kernel, lowest, ones
+from qgt_fast.native.simd import LANES, helper, kernel, lowest, ones, subroutine
 
 ENTRY_BYTES = 8 * ENTRY
 MOST_BYTES = 2**28
@@ -29,47 +29,47 @@ WORTH_IMPROVING = 0.02
 _TOO_WIDE, _DONE = 2**40, 2**41  # Scores.
 _SECOND_CACHE, _THIRD_CACHE = 2**20, 2**24  # Bytes.
 _TASK_SECONDS = 0.005
+_MOST_SLOWDOWN = 1e4  # That slicing may cost.
 
 
 @helper
-def _score(links: Array, v: int) -> int:
+def _score(links: Array, words: int, v: int) -> int:
     """How many new links summing v would make, then how many it has."""
     degree = fill = 0
-    for word in range(links.shape[1]):
-        degree += ones(links[v, word])
+    for word in range(words):
+        degree += ones(links[v * words + word])
     if degree > MAX_WIDTH:
         return _TOO_WIDE
-    for word in range(links.shape[1]):
-        rest = links[v, word]
+    for word in range(words):
+        rest = links[v * words + word]
         while rest:
             u, rest = 64 * word + lowest(rest), rest & rest - 1
-            for other in range(links.shape[1]):
-                fill += ones(links[v, other] & ~links[u, other])
+            for other in range(words):
+                fill += ones(links[v * words + other] & ~links[u * words + other])
     return 32 * (fill - degree) + degree
 
 
-@kernel
+@subroutine
 def choose_order(tables: Tables, count: int, ranks: Array) -> bool:
     """Rank the variables greedily by least fill. False if a tensor would pass MAX_WIDTH.
 
     Two variables are linked, in a row of bits, if they share a tensor. What ``ranks`` holds at
     the start is added to the scores, which lets a search try other orders.
     """
-    variables, factors, scores = len(ranks), tables.factors, tables.scores
+    variables, factors, links, scores = len(ranks), tables.factors, tables.links, tables.scores
     if variables > MAX_VARIABLES:
         return False
     words = variables // 64 + 1
     for k in range(variables * words):
-        tables.links[k] = 0
-    links = tables.links[: variables * words].reshape(variables, words)
+        links[k] = 0
     for k in range(count):
         for first in range(factors[k, ARITY]):
             for second in range(factors[k, ARITY]):
                 u, v = factors[k, first], factors[k, second]
                 if u != v and min(u, v) >= 0:
-                    links[u, v >> 6] |= 1 << (v & 63)
+                    links[u * words + (v >> 6)] |= 1 << (v & 63)
     for v in range(variables):
-        scores[v] = _score(links, v) + ranks[v]
+        scores[v] = _score(links, words, v) + ranks[v]
     for rank in range(variables):
         best = _DONE << 16  # A score, then the variable that has it, so that one minimum is enough.
         for u in range(variables):
@@ -80,26 +80,29 @@ def choose_order(tables: Tables, count: int, ranks: Array) -> bool:
         ranks[v], scores[v] = rank, _DONE
         for rescore in range(2):
             for word in range(words):
-                rest = links[v, word]
+                rest = links[v * words + word]
                 while rest:
                     u, rest = 64 * word + lowest(rest), rest & rest - 1
                     if rescore:
-                        scores[u] = _score(links, u) + ranks[u]
+                        scores[u] = _score(links, words, u) + ranks[u]
                         continue
                     for other in range(words):
-                        links[u, other] |= links[v, other]
-                    links[u, u >> 6] &= ~(1 << (u & 63))
-                    links[u, v >> 6] &= ~(1 << (v & 63))
+                        links[u * words + other] |= links[v * words + other]
+                    links[u * words + (u >> 6)] &= ~(1 << (u & 63))
+                    links[u * words + (v >> 6)] &= ~(1 << (v & 63))
     return True
 
 
-@kernel
+@subroutine
 def pass_seconds(factors: int, kept: int, read: int) -> float:
     """Roughly how long one vector of sums takes."""
     size = kept * ENTRY_BYTES
     return 1e-9 * (
         40 * factors + read * (2 if size < _SECOND_CACHE else 4 if size < _THIRD_CACHE else 10)
     )
+
+
+_choose_order, _schedule = kernel(choose_order), kernel(schedule)  # For Python to call.
 
 
 class Order(NamedTuple):
@@ -112,7 +115,7 @@ class Order(NamedTuple):
 
 def _assessed(tables: Tables, count: int, ranks: Array, sums: int) -> tuple[Order, Array]:
     """The order, and the rows of the tensors that it makes."""
-    steps, kept, read = schedule(tables, count, ranks)
+    steps, kept, read = _schedule(tables, count, ranks)
     passes = -(-(sums << int(np.count_nonzero(ranks < 0))) // LANES)
     order = Order(passes * pass_seconds(count, kept, read), kept * ENTRY_BYTES, ranks)
     return order, tables.tensors[: 1 + count + steps]
@@ -129,7 +132,7 @@ def _with_one_more_fixed(tables: Tables, count: int, ranks: Array, sums: int) ->
 
 
 def improved(tables: Tables, count: int, ranks: Array, sums: int, most_bytes: float) -> Order:
-    """A quicker order than ``ranks`` that fits ``most_bytes``, for the factors in the tables.
+    """A quicker order than ``ranks`` for the factors in the tables, within ``most_bytes`` if it can.
 
     ``sums`` counts the sums wanted of this network. Slices fill the lanes that they leave empty.
     """
@@ -137,16 +140,20 @@ def improved(tables: Tables, count: int, ranks: Array, sums: int, most_bytes: fl
     tries = 0
     while (ranks >= 0).all() and tries < min(400, 2e4 * best.seconds / len(ranks)):
         jitter = rng.integers(32 << tries % 6, size=len(ranks), dtype=ranks.dtype)
-        if choose_order(tables, count, jitter):
+        if _choose_order(tables, count, jitter):
             best = min(best, _assessed(tables, count, jitter, sums)[0], key=lambda o: o.seconds)
         tries += 1
-    latest, best = best, best if best.memory <= most_bytes else best._replace(seconds=math.inf)
-    while latest.seconds <= 4 * best.seconds and latest.ranks.min() > -MAX_WIDTH:
+    latest, most_seconds = best, _MOST_SLOWDOWN * best.seconds
+    while latest.ranks.min() > -MAX_WIDTH:
+        if latest.seconds > (4 * best.seconds if best.memory <= most_bytes else most_seconds):
+            break
         options = _with_one_more_fixed(tables, count, latest.ranks, sums)
         if (option := min(options, key=lambda o: o.seconds * o.memory**0.25, default=None)) is None:
             break
         latest = option
-        if latest.memory <= most_bytes and latest.seconds < best.seconds:
+        if latest.memory <= most_bytes and (
+            latest.seconds < best.seconds or best.memory > most_bytes
+        ):
             best = latest
     return best
 

@@ -112,7 +112,7 @@ def _set(qubits: Array, qubit: int, status: int, ket: int, bra: int) -> None:
     qubits[qubit, _STATUS], qubits[qubit, _KET], qubits[qubit, _BRA] = status, ket, bra
 
 
-@kernel
+@subroutine
 def list_factors(
     circuit: Circuit, families: Families, family: int, trace: Trace, factors: Array
 ) -> tuple[int, int]:
@@ -170,6 +170,10 @@ def list_factors(
             if qubits[qubit, _STATUS] != _OUTSIDE:
                 waiting, count = _step_back(trace, waiting, qubit, before_it, factors, count)
     return variables, count
+
+
+factors_of = kernel(list_factors)
+"""The same, for Python to call."""
 
 
 @kernel

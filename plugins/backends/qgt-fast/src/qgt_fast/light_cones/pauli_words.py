@@ -50,7 +50,7 @@ class WordCones:
 
     def _improve(self, family: int, ranks: Array, most_bytes: float) -> None:
         tables, trace = self._room()
-        _, count = paths.list_factors(self.circuit, self.families, family, trace, tables.factors)
+        _, count = paths.factors_of(self.circuit, self.families, family, trace, tables.factors)
         order = ordering.improved(tables, count, ranks, int(self.sums[family]), most_bytes)
         self.seconds[family], self.memory[family], ranks[:] = order
 

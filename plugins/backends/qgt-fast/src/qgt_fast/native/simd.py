@@ -21,7 +21,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 from qgt_core import Array
 from qgt_core.runs.compiling import compiled
@@ -51,10 +51,10 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 kernel: Any = compiled(nogil=True, **_OPTIONS)
 """Decorates a function that Python calls. It may not allocate."""
 
-helper: Any = numba.njit(forceinline=True, **_INNER, **_OPTIONS)
+helper: Any = register_jitable(forceinline=True, **_INNER, **_OPTIONS)
 """Decorates a function that only kernels call. It is inlined, and may not allocate."""
 
-subroutine: Any = numba.njit(**_INNER, **_OPTIONS)
+subroutine: Any = register_jitable(**_INNER, **_OPTIONS)
 """The same, but not inlined, which compiles sooner where it is called in many places."""
 
 

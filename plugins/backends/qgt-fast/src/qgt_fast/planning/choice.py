@@ -39,9 +39,9 @@ MOST_SAMPLED = 20
 
 def _exact_method(program: Any, observable: Observable, settings: Settings) -> type[Method]:
     if (
-        isinstance(program, LayeredProgram)
-        and isinstance(program.hamiltonian, GraphHamiltonian)
-        and isinstance(observable, Correlators | Spins)
+        type(program) is LayeredProgram  # Quicker than isinstance, and core makes it exact.
+        and type(program.hamiltonian) is GraphHamiltonian
+        and type(observable) in (Correlators, Spins)
         and not settings.noise
     ):
         if program.depth <= (0 if program.hamiltonian.xy else 1):

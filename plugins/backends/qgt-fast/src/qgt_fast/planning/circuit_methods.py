@@ -32,7 +32,7 @@ from qgt_fast.state_vector.programs.simulation import Simulation
 _QUICK_STATE = 0.05  # Seconds. Light cones are not even tried below this.
 _WORD_SECONDS, _WORD_BYTES = 2e-5, 600  # To list and plan one word.
 _OBSERVABLE_BYTES = 96  # For each amplitude, of the copies that core's observables and shots make.
-_PULSE_TOLERANCE = {np.float64: 1e-10, np.float32: 1e-6}
+_PULSE_TOLERANCE = {np.float64: 1e-7, np.float32: 1e-6}
 
 _PLANNED: WeakKeyDictionary[Program, tuple[Observable, Any, Any]] = WeakKeyDictionary()
 

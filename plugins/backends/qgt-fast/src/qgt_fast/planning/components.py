@@ -71,15 +71,11 @@ def bare(graph: Graph) -> Graph:
 
 def component_labels(graph: Graph) -> Array:
     """For each node, the number of its connected component."""
-    if np.bincount(graph.edges[:, 1], minlength=graph.n)[1:].all():  # Each links to an earlier one.
-        return np.zeros(graph.n, int)
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
+    from qgt_fast.native.union_find import label_components
 
-    starts = np.searchsorted(graph.edges[:, 0], np.arange(graph.n + 1)).astype(np.int32)
-    ends = graph.edges[:, 1].astype(np.int32)
-    matrix = csr_array((np.ones(len(ends)), ends, starts), (graph.n, graph.n))
-    return connected_components(matrix, directed=False)[1]
+    labels = np.arange(graph.n)
+    label_components(graph.edges, labels)
+    return labels
 
 
 def members(labels: Array, count: int) -> list[Array]:

@@ -32,6 +32,7 @@ from qgt_fast.state_vector.programs.stages import (
     Series,
     Stage,
     Twist,
+    UniformField,
 )
 
 MAX_PULSE_STEPS = 100_000
@@ -144,7 +145,7 @@ class Lowered:
         if form is None:
             self._gates().extend(Rotation(w, on, {}, own[0], 0, c) for c, w, on in operator.terms)
         elif isinstance(form, Couplings):
-            self._parts.append(Evolution(form, *own))
+            self._parts.append((UniformField if form.uniform_field else Evolution)(form, *own))
         elif isinstance(form, PauliOperator):
             self._parts.append(Series(form, *own, form.norm))
         else:

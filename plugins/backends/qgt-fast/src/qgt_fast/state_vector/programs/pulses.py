@@ -7,8 +7,8 @@ order 4 with 6 turns a step and of order 6 with 10.
 
 For N steps of order p, a few-qubit value is off by at most about C_p b (w / N)**p. Here w is the
 angle through which all groups together can turn one qubit during the pulse, and b is the same
-without the strongest group. The constants C_p are ten times the worst seen against exact
-integration, so this is an estimate and not a proof.
+without the strongest group. The constants C_p are twice the worst seen on random pulses, and some
+hundred times the typical ones, so this is an estimate and not a proof.
 """
 
 import math
@@ -17,9 +17,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from qgt_core import Array, Param, Pulse, angle_value
+from qgt_core import Array, InputError, Param, Pulse, angle_value
 
-_ERROR_CONSTANTS = {4: 1e-4, 6: 1e-6}
+_ERROR_CONSTANTS = {4: 4e-4, 6: 4e-6}
 
 
 def _sweeps(outer: Sequence[float], inner: Sequence[float]) -> list[float]:
@@ -57,6 +57,8 @@ def method(
     reach, change = np.zeros((2, len(pulse.ramps)))
     for k, (_, *ends) in enumerate(pulse.ramps):
         values = np.array([[angle_value(end, row) for end in ends] for row in rows])
+        if not np.isfinite(values * pulse.duration).all():
+            raise InputError("A pulse's duration and ramps must be finite.")
         turn = rates[k] * abs(pulse.duration)
         reach[k], change[k] = turn * np.abs(values).max(), turn * np.abs(np.diff(values)).max()
         if any(isinstance(end, Param) for end in ends):  # Its derivative matters even at zero.

@@ -6,7 +6,7 @@ Qubit q of a program is bit n - 1 - q of an index, so amplitudes lie in the orde
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -122,6 +122,11 @@ class Couplings:
     xy: float
     zz: float
 
+    @cached_property
+    def uniform_field(self) -> bool:
+        """Whether it is a multiple of the sum of Z."""
+        return np.array_equal(self.matrix, self.matrix[0, 0] * np.eye(len(self.matrix)))
+
 
 @dataclass
 class _Exponential:
@@ -156,6 +161,14 @@ class Evolution(_Exponential):
 
     def overlap(self, context: Context, adjoint: State, state: State) -> Array:
         return context.register_of(self.operator).energy_overlap(adjoint, state)
+
+
+class UniformField(Evolution):
+    """G is one field along Z on every qubit, so a phase depends only on the number of ones."""
+
+    def apply(self, context: Context, state: State, times: Array) -> None:
+        turns = 2 * self.operator.matrix[0, 0] * times[:, None] * np.arange(context.register.n + 1)
+        context.register.weigh(state, np.exp(1j * turns))
 
 
 class Mix(_Exponential):
