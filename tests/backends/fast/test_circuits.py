@@ -109,7 +109,7 @@ def test_threads_share_the_gates_of_a_large_state(monkeypatch):
 def test_light_cones_of_any_local_program(seed, cones):
     n, rng = 3 + seed, np.random.default_rng(seed)
     energy = Expectation(PauliSum(n, [*random_terms(rng, n, 12), (2.0, "", ())]))
-    for observable in (energy, Correlators(), Spins("ZX")):
+    for observable in (energy, Correlators(), Spins("ZX"), Probabilities((2, 0))):
         (result,) = agrees([local_program(n, seed)], observable)
         assert result.method == "light cones"
 

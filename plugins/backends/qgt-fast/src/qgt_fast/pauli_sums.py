@@ -1,13 +1,33 @@
 """Values that are sums of Pauli words, with each distinct word measured once."""
 
+import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from qgt_core import Array, PauliTerm
+from qgt_core import Array, PauliObservable, PauliTerm
 
 Word = tuple[str, tuple[int, ...]]
 """Letters, and their qubits in ascending order."""
+
+
+@dataclass(frozen=True)
+class Outcomes(PauliObservable):
+    """The probabilities of some qubits' outcomes, each as the product of their (1 +- Z) / 2."""
+
+    qubits: tuple[int, ...]
+
+    def shape(self, n: int) -> tuple[int, ...]:
+        return (2 ** len(self.qubits),)
+
+    def terms(self, n: int) -> list[list[PauliTerm]]:
+        rows = np.array(list(itertools.product((0, 1), repeat=len(self.qubits))))
+        subsets = [tuple(itertools.compress(self.qubits, row)) for row in rows]
+        return [
+            [PauliTerm(c, "Z" * len(on), on) for c, on in zip(signs, subsets, strict=True)]
+            for signs in ((-1.0) ** (rows @ rows.T) / len(rows)).tolist()
+        ]
 
 
 class PauliSums:

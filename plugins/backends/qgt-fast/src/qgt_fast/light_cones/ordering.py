@@ -132,7 +132,7 @@ def _with_one_more_fixed(tables: Tables, count: int, ranks: Array, sums: int) ->
 
 
 def improved(tables: Tables, count: int, ranks: Array, sums: int, most_bytes: float) -> Order:
-    """A quicker order than ``ranks`` for the factors in the tables, within ``most_bytes`` if it can.
+    """A quicker order than ``ranks`` for the tables' factors, within ``most_bytes`` if it can.
 
     ``sums`` counts the sums wanted of this network. Slices fill the lanes that they leave empty.
     """

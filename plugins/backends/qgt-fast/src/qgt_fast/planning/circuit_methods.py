@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,6 +14,7 @@ from qgt_core import (
     Correlators,
     Gate,
     Observable,
+    Probabilities,
     Program,
     Pulse,
     Reset,
@@ -23,7 +24,7 @@ from qgt_core import (
 from qgt_core.runs.resources import require_memory
 from qgt_fast import blocks
 from qgt_fast.light_cones.circuits import as_circuit, overlapping_pairs
-from qgt_fast.pauli_sums import PauliSums
+from qgt_fast.pauli_sums import Outcomes, PauliSums
 from qgt_fast.planning.components import COMMON_QUBITS
 from qgt_fast.planning.method import BEYOND_EXACT, Method, Settings
 from qgt_fast.state_vector.programs.density import DensityMatrix
@@ -32,6 +33,7 @@ from qgt_fast.state_vector.programs.simulation import Simulation
 _QUICK_STATE = 0.05  # Seconds. Light cones are not even tried below this.
 _WORD_SECONDS, _WORD_BYTES = 2e-5, 600  # To list and plan one word.
 _OBSERVABLE_BYTES = 96  # For each amplitude, of the copies that core's observables and shots make.
+_MOST_OUTCOME_QUBITS = 6  # Probabilities of k qubits take 4**k terms.
 _PULSE_TOLERANCE = {np.float64: 1e-7, np.float32: 1e-6}
 
 _PLANNED: WeakKeyDictionary[Program, tuple[Observable, Any, Any]] = WeakKeyDictionary()
@@ -148,6 +150,8 @@ class _PlannedCones:
         if isinstance(observable, Correlators) and observable.pairs is None:
             self.near = overlapping_pairs(lowered[0])
             observable = Correlators(self.near)
+        elif _few_outcomes(observable):
+            observable = Outcomes(tuple(observable.qubits))
         words = math.prod(observable.shape(n))
         require_memory(
             _WORD_BYTES * words, f"Listing {words:,} values of {program}", "Ask for fewer."
@@ -177,13 +181,17 @@ def planned_cones(
     worth_trying = settings.noise or not fits or _WORD_SECONDS * values < limit
     if (
         worth_trying
-        and has_words(observable, n)
+        and (_few_outcomes(observable) or has_words(observable, n))
         and (lowered := as_circuit(program, settings.noise))
     ):
         found = _PlannedCones(program, observable, lowered)
         found = found if found.cones.plan(limit) else None
     _PLANNED[program] = observable, key, found
     return found
+
+
+def _few_outcomes(observable: Observable) -> TypeGuard[Probabilities]:
+    return isinstance(observable, Probabilities) and len(observable.qubits) <= _MOST_OUTCOME_QUBITS
 
 
 def has_words(observable: Observable, n: int) -> bool:
