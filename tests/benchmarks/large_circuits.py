@@ -147,8 +147,8 @@ def compile_kernels():
         for observable in (Correlators(), Correlators(ring.edges), cut(ring, 1)):
             job = graph_programs([ring], angles), observable
             gradients(*job, [execute(*job, backend="fast")[0].values], backend="fast")
-    value(qaoa(regular_tree(1), [0.1], [0.2]), cut(regular_tree(1), 1))
-    value(qaoa(regular_tree(2), [0.1], [0.2]), cut(regular_tree(2), 1))
+    value(qaoa(regular_tree(1), [0.1], [0.2]), cut(regular_tree(1), 1))  # By state vector.
+    value(*kicked_ising(golden("kicked-ising")["cases"][2], 0.1))  # With slices.
 
 
 if __name__ == "__main__":

@@ -73,15 +73,22 @@ def chosen(observable: Observable, correlators: Array, spins: Array) -> Array:
     return correlators if observable.pairs is None else correlators[:, *observable.pairs.T]
 
 
+def scattered(cotangent: Array, pairs: Array, n: int) -> Array:
+    """The cotangent of all correlators, from that of some pairs."""
+    found = np.zeros((n, n, len(cotangent), 3, 3))
+    np.add.at(found, tuple(pairs.T), cotangent.swapaxes(0, 1))
+    return found.transpose(2, 0, 1, 3, 4)
+
+
 def unchosen(observable: Observable, cotangent: Array, n: int) -> tuple[Array, Array]:
     """The cotangents of the two arrays that :func:`chosen` reads."""
-    on_pairs, on_spins = np.zeros((len(cotangent), n, n, 3, 3)), np.zeros((len(cotangent), n, 3))
+    on_pairs: Array = np.zeros((len(cotangent), n, n, 3, 3))
     if isinstance(observable, Spins):
         return on_pairs, cotangent @ spin_axes(observable).T
     assert isinstance(observable, Correlators)
     if observable.pairs is None:
         on_pairs[...] = cotangent
     else:
-        np.add.at(on_pairs, (slice(None), *observable.pairs.T), cotangent)
+        on_pairs = scattered(cotangent, observable.pairs, n)
     on_pairs[:, range(n), range(n)] = 0
-    return on_pairs, on_spins
+    return on_pairs, np.zeros((len(cotangent), n, 3))

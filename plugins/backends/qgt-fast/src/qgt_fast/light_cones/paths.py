@@ -118,7 +118,7 @@ def list_factors(
 ) -> tuple[int, int]:
     """Write a family's factors. Returns the counts of variables and factors; 0 if too many."""
     operations, qubits, starts = circuit.operations, trace.qubits, families.starts
-    variables = count = waiting = np.int64(0)
+    variables = count = waiting = 0
     weight = starts[family + 1, QUBITS] - starts[family, QUBITS]
     if 3 * weight > len(factors):
         return 0, 0

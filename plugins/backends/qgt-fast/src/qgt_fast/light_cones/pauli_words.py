@@ -29,11 +29,11 @@ class WordCones:
             members[letters.replace("Y", "X"), qubits].append(k)
         self.order = np.array([k for own in members.values() for k in own], int)
         sizes = [(len(on), len(on) * len(own), len(own), 0) for (_, on), own in members.items()]
-        letters = "".join([words[k][0] for k in self.order]).encode()
+        text = "".join([words[k][0] for k in self.order]).encode()
         self.families = paths.Families(
             np.cumsum([(0, 0, 0, 0), *sizes], axis=0),
             np.array([qubit for _, qubits in members for qubit in qubits], np.int64),
-            np.frombuffer(letters, np.uint8).astype(np.int64) - ord("X"),
+            np.frombuffer(text, np.uint8).astype(np.int64) - ord("X"),
         )
         self.sums = rows * np.diff(self.families.starts[:, paths.WORDS])
         self.seconds, self.memory = np.zeros((2, len(members)))
@@ -89,7 +89,7 @@ class WordCones:
             self._improve(family, own, most_bytes)
         largest = copies * self.memory.max(initial=0)
         require_memory(largest, "One slice of a light cone", "Free some memory.")
-        angles, spare = self.angles.values(rows), []
+        angles, spare = self.angles.values(rows), list[Any]()
 
         def run(task: Any) -> tuple[slice, Array]:
             try:
@@ -97,6 +97,7 @@ class WordCones:
             except IndexError:
                 room = (*self._room(), aligned_empty((int(largest) // 8,), float))
             some = slice(starts[task[0], paths.WORDS], starts[task[1], paths.WORDS])
+            slopes: Array
             if cotangent is None:
                 words, slopes = np.zeros((len(rows), some.stop - some.start)), np.empty((0, 0))
             else:

@@ -25,7 +25,7 @@ from qgt_fast.planning.components import (
 )
 from qgt_fast.state_vector.graph_states import GraphStates
 
-_LAST: WeakKeyDictionary[Graph, dict[Any, "Selection"]] = WeakKeyDictionary()
+_LAST: WeakKeyDictionary[Graph, dict[Any, Any]] = WeakKeyDictionary()
 
 
 class _Share(NamedTuple):
@@ -114,9 +114,9 @@ class Selection:
         by_state, dense = self._by_method(cones=False), []
         for part, share in by_state:
             n = part.graph.n
-            dense.append((np.zeros((heads, n, n, 3, 3)), np.zeros((heads, n, 3))))
-            np.add.at(dense[-1][0], (slice(None), *share.pairs.T), on_pairs[:, share.rows])
-            dense[-1][1][:, share.own_nodes] = on_spins[:, share.nodes]
+            on_own = np.zeros((heads, n, 3))
+            on_own[:, share.own_nodes] = on_spins[:, share.nodes]
+            dense.append((blocks.scattered(on_pairs[:, share.rows], share.pairs, n), on_own))
         slopes = states.gradients([part.graph for part, _ in by_state], dense).sum(axis=0)
         for part, share in self._by_method(cones=True):
             from qgt_fast.light_cones.graph_states import chosen_gradient
@@ -129,11 +129,11 @@ class Selection:
         return slopes
 
 
-def select(graph: Graph, pairs: Array | None, depth: int | None, limit: float) -> Selection:
+def select(graph: Graph, pairs: Any, depth: int | None, limit: float) -> Selection:
     """The plan for these pairs. A graph keeps its last one for pairs, and its last for spins."""
     known, key = _LAST.setdefault(graph, {}), (pairs is None, depth, limit)
     if key not in known or not (
         known[key].pairs is pairs or np.array_equal(known[key].pairs, pairs)
-    ):  # type: ignore[arg-type]
+    ):
         known[key] = Selection(graph, pairs, depth, limit)
     return known[key]

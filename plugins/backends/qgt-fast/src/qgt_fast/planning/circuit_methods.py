@@ -146,9 +146,9 @@ class _PlannedCones:
     def __init__(self, program: Program, observable: Observable, lowered: Any) -> None:
         from qgt_fast.light_cones.pauli_words import WordCones
 
-        n, self.near = program.n_qubits, None
+        (circuit, angles), n, self.near = lowered, program.n_qubits, None
         if isinstance(observable, Correlators) and observable.pairs is None:
-            self.near = overlapping_pairs(lowered[0])
+            self.near = overlapping_pairs(circuit)
             observable = Correlators(self.near)
         elif _few_outcomes(observable):
             observable = Outcomes(tuple(observable.qubits))
@@ -158,7 +158,7 @@ class _PlannedCones:
         )
         terms = [*(observable.terms(n) or ()), *(() if self.near is None else Spins().terms(n))]
         self.sums = PauliSums(terms)
-        self.cones = WordCones(*lowered, self.sums.words, len(program.rows))
+        self.cones = WordCones(circuit, angles, self.sums.words, len(program.rows))
 
 
 def planned_cones(
