@@ -10,7 +10,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from qgt_core import Graph
-from qgt_core.cli.main import main
+from qgt_core.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 QGT = str(Path(sys.executable).with_name("qgt"))

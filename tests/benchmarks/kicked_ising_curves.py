@@ -2,7 +2,7 @@
 
 python tests/benchmarks/kicked_ising_curves.py --out docs/images/kicked-ising.png
 
-Each case runs on `fast` where its light cone fits, and otherwise on `tensor-network`.
+Five steps run exactly on `fast`, and more on `tensor-network`. A refused point is left out.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from qgt_core import (
     Mixer,
     PauliSum,
     Program,
+    TooLargeError,
     execute,
     get_backend,
     ising,
@@ -26,7 +27,7 @@ from qgt_core import (
 
 GOLDEN = json.loads((Path(__file__).parents[1] / "golden/kicked-ising.json").read_text())
 DEVICE = Graph.from_edges(127, GOLDEN["edges"])
-TOLERANCES = {9: 0.01, 20: 0.03}
+OPTIONS = {5: {}, 9: {"tolerance": 0.01}, 20: {"tolerance": 0.03, "max_bond": 80}}
 
 
 def job(case, theta):
@@ -39,12 +40,17 @@ def job(case, theta):
 
 
 def curve(case):
-    tolerance = TOLERANCES.get(case["steps"])
-    backend = get_backend("tensor-network", tolerance=tolerance) if tolerance else "fast"
+    options = OPTIONS[case["steps"]]
+    backend = get_backend("tensor-network" if options else "fast", **options)
     points = []
     for k, published in enumerate(case["values"]):
         start = time.process_time()
-        (result,) = execute(*job(case, k * np.pi / 32), backend=backend)
+        try:
+            (result,) = execute(*job(case, k * np.pi / 32), backend=backend)
+        except TooLargeError as refusal:
+            points.append((np.nan, np.nan, time.process_time() - start))
+            print(f"  {k:2} refused after {points[-1][2]:.1f} s: {refusal}")
+            continue
         error = 0.0 if result.errors is None else float(result.errors)
         points.append((float(result.values), error, time.process_time() - start))
         gap = points[-1][0] - published
@@ -52,7 +58,7 @@ def curve(case):
             f"  {k:2} off by {gap:8.1e}, stated {error:.1e}, {points[-1][2]:.1f} s", result.details
         )
     values, errors, seconds = np.transpose(points)
-    worst = np.abs(values - case["values"]).max()
+    worst = np.nanmax(np.abs(values - case["values"]))
     print(f"{case['name']} on {result.backend}: worst {worst:.1e}, longest {seconds.max():.1f} s")
     return {"values": values.tolist(), "errors": errors.tolist(), "backend": result.backend}
 

@@ -43,7 +43,7 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, package):
     pytest.importorskip(package)
     job = [*JOBS[package].split(), "--out"]
     setup = EAGER_CHECKPOINTS if package == "qgt_gtqc" else "pass"
-    script = f"{setup}; from qgt_core.cli.main import main; main()"
+    script = f"{setup}; from qgt_core.cli import main; main()"
     threads = "2" if package == "qgt_compare" else "1"
     command = [sys.executable, "-c", script, *job, tmp_path / "out", "--threads", threads]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:

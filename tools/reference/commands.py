@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from qgt_core.cli.main import main
+from qgt_core.cli import main
 from reference import table
 
 _SHARED_FROM = 3

@@ -293,7 +293,7 @@ class FakeAws:
 
 
 if __name__ == "__main__":
-    from qgt_core.cli.main import main
+    from qgt_core.cli import main
 
     folder, operation, count, *arguments = sys.argv[1:]
     FakeAws(folder, pytest.MonkeyPatch()).kill_at = (operation, int(count))

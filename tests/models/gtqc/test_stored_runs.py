@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import qgt_data
+from qgt_core import Graph, correlations
 from qgt_gtqc import GraphModel, Settings
 from qgt_gtqc.reproduce import benchmark
 from support import qgt_error, qgt_json
@@ -38,3 +39,12 @@ def test_reproduce_trains_only_the_missing_runs(tmp_path, monkeypatch):
 
     monkeypatch.setitem(benchmark.MODELS, "gtqc", Settings(width=8, layers=1, epochs=3))
     assert "other data or settings" in qgt_error(*command, "--out", tmp_path)
+
+
+def test_a_rydberg_model_of_the_first_release_keeps_its_atom_layouts():
+    pytest.importorskip("qgt_braket")
+    model = GraphModel.load(Path(__file__).with_name("first_release_rydberg"))
+    tree = Graph.from_edges(6, [(0, 1), (1, 2), (2, 3), (1, 4), (4, 5)])
+    np.testing.assert_allclose(model.probabilities([tree]), [[0.250547, 0.749453]], atol=1e-3)
+    pairs = correlations(tree, [0.5, 0.4, 0.3], model.settings.hamiltonian)
+    assert pairs[0, 2, 2, 2] == pytest.approx(0.085287, abs=1e-3)

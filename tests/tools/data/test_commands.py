@@ -71,7 +71,7 @@ def test_mistakes_give_one_message(tmp_path):
 def test_plain_formats_import_nothing_heavy(tmp_path):
     (tmp_path / "m.xyz").write_text("2\n\nH 0 0 0\nH 0 0 0.7414\n")
     script = (
-        "import sys; from qgt_core.cli.main import main; "
+        "import sys; from qgt_core.cli import main; "
         "main(sys.argv[1:], standalone_mode=False); "
         "assert not {'torch', 'rdkit', 'networkx', 'scipy', 'pooch'} & sys.modules.keys()"
     )

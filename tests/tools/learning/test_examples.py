@@ -67,7 +67,7 @@ def test_both_get_a_row_in_compare(installed, tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_the_model_trains_resumes_and_predicts(installed, tmp_path):
     def command(setup, *arguments):
-        script = f"{setup}\nfrom qgt_core.cli.main import main; main()"
+        script = f"{setup}\nfrom qgt_core.cli import main; main()"
         return [sys.executable, "-c", script, *job, *arguments, *ON_NUMPY]
 
     job, environment = ["train", "spins:epochs=3000", "tiny", "--out"], os.environ | installed

@@ -5,6 +5,7 @@ A plugin of kind "aggregator" is a class whose options are keyword arguments.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from qgt_core.graph import Array, Graph
 from qgt_core.plugins.registry import registry
@@ -13,6 +14,9 @@ from qgt_core.runs.resources import require_memory
 
 class Aggregator(ABC):
     """Gives the (n, n) matrix A in ``H <- A H``. Relabelling the nodes must permute it."""
+
+    quantum: ClassVar[bool] = False
+    """True if it comes from a quantum state, so that a model built on it is no control."""
 
     @abstractmethod
     def matrix(self, graph: Graph) -> Array:

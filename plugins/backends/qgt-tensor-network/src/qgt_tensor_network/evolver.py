@@ -40,7 +40,7 @@ class TensorNetworkEvolver(StateEvolver):
     cacheable = True
     capabilities = Capabilities(shots=False, approximate=True)
 
-    def __init__(self, tolerance: float = 1e-3, max_bond: int = 128, one_tensor: int = 16) -> None:
+    def __init__(self, tolerance: float = 1e-3, max_bond: int = 256, one_tensor: int = 16) -> None:
         if not isinstance(tolerance, int | float) or not 1e-7 <= tolerance < 1:
             raise InputError(f"tolerance must be a number from 1e-7 to below 1, not {tolerance!r}.")
         for name, value, least in (("max_bond", max_bond, 16), ("one_tensor", one_tensor, 0)):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
@@ -161,6 +162,15 @@ class Gates:
             }
             unitaries += [gate for turn in turns for gate in blocks[turn]]
         return unitaries
+
+
+def exact_bond_dimension(gates: Iterable[Unitary]) -> int:
+    """A bond dimension that cuts nothing. A gate widens its bond 4 times, or twice if diagonal."""
+    bits: Counter[tuple[int, ...]] = Counter()
+    for gate in gates:
+        if len(gate.qubits) == 2:
+            bits[gate.qubits] += 1 if gate.diagonal else 2
+    return 1 << max(bits.values(), default=0)
 
 
 def light_cone(gates: list[Unitary], words: Iterable[tuple[str, tuple[int, ...]]]) -> list[Unitary]:

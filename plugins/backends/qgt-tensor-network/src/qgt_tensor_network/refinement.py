@@ -82,7 +82,11 @@ class Convergence:
             return math.inf
         moves = [np.abs(move).max() for move in np.diff(self.values[-needed:], axis=0)]
         move = max(moves[-1], self.ratio * moves[0])
-        return float(_SAFETY * move * self.ratio / (1 - self.ratio) + _ROUNDING)
+        remaining = move * self.ratio / (1 - self.ratio)
+        if len(self.values) >= 4:
+            # Where Schmidt values are all alike, the levels scatter instead of converging.
+            remaining = min(remaining, np.ptp(self.values[-4:], axis=0).max())
+        return float(_SAFETY * remaining + _ROUNDING)
 
     def _limit(self, end: int) -> Array | None:
         """Where three levels lead, if they converge slowly and steadily (Aitken)."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from qgt_core import Array, Observable, Program
 from qgt_core.states import apply_matrix
-from qgt_tensor_network.gates import Gates, light_cone
+from qgt_tensor_network.gates import Gates, Unitary, exact_bond_dimension, light_cone
 from qgt_tensor_network.network import Network
 from qgt_tensor_network.readout.chain import as_chain, chain_values, narrow_order
 from qgt_tensor_network.readout.loops import girth, loop_effect
@@ -26,8 +26,8 @@ _LONG_LOOP = 8
 """Loops from this length on often matter so little that a costly chain is not needed."""
 _LOOP_CHI = 8
 _LOOP_WORDS = 48
-_MOST_ENTRIES = 2**23
-_HOPELESS = 8
+_MOST_ENTRIES = 2**25
+_HOPELESS = 4
 """Give up early if the bond dimension would have to pass its limit by this factor."""
 
 
@@ -80,8 +80,7 @@ class Simulation:
             "backend's tolerance option, or use shorter times, fewer layers or a sparser graph."
         )
 
-    def _evolved(self, gates: Gates, level: Level) -> Network:
-        unitaries = light_cone(gates.unitaries(level.steps), self.words.words)
+    def _evolved(self, unitaries: list[Unitary], level: Level) -> Network:
         measured = {qubit for _, qubits in self.words.words for qubit in qubits}
         network = Network(range(self.unitary.n_qubits) if self.small else measured, unitaries)
         if not network.apply(unitaries, level.chi, _MOST_ENTRIES):
@@ -91,13 +90,18 @@ class Simulation:
     def run(self, row: Array) -> Estimate:
         gates, readout, seen = Gates(self.unitary, row), "", Convergence()
         for level in levels(self.tolerance, gates.first_steps(self.tolerance)):
-            network = self._evolved(gates, level)
-            now, values = self._measured(network, level)
+            unitaries = light_cone(gates.unitaries(level.steps), self.words.words)
+            exact = math.inf if level.steps else exact_bond_dimension(unitaries)
+            if level.chi <= exact <= min(3 * level.chi, self.max_bond):
+                level = level._replace(chi=int(exact) + 1)  # Cheaper than the levels up to there.
+            network = self._evolved(unitaries, level)
+            now, values, lost = self._measured(network, level)
             if now != readout:  # Levels can be compared only if they were measured alike.
                 readout, seen = now, Convergence(girth(network.sites()))
             approximate = bool(level.steps) or readout == "chain"
             seen.add(np.ravel(values) / self.scale, network.cut_at, approximate=approximate)
-            error, details = seen.error() + _SINGLE_PRECISION * self.single, {"readout": readout}
+            error = max(seen.error(), lost) + _SINGLE_PRECISION * self.single
+            details = {"readout": readout}
             if readout == "trees":
                 limit, doubt = seen.extrapolated()
                 if doubt < error and error > self.tolerance:
@@ -111,15 +115,16 @@ class Simulation:
             if error <= self.tolerance:
                 found = {"bond_dimension": network.bond_dimension, **_steps(level)}
                 return Estimate(values, error * self.scale, details | found)
-            self._give_up_if_hopeless(level, seen)
+            if not level.chi < exact <= self.max_bond:
+                self._give_up_if_hopeless(level, seen)
         raise AssertionError("levels never end")
 
-    def _measured(self, network: Network, level: Level) -> tuple[str, Array]:
-        """The readout's name, and the values."""
+    def _measured(self, network: Network, level: Level) -> tuple[str, Array, float]:
+        """The readout's name, the values, and roughly the error that the readout adds."""
         if self.small:
             state = network.state_vector(np.complex64 if self.single else complex)
             state = state.reshape(1 << self.program.n_qubits, -1)
-            return "contraction", self.words.observable.from_state(state)
+            return "contraction", self.words.observable.from_state(state), 0.0
         sites, words, error = network.sites(), self.words.words, level.chain_error
         trimmed = {qubit: site.above(error / 8) for qubit, site in sites.items()}
         order, width = narrow_order(trimmed, _NARROW)
@@ -128,13 +133,14 @@ class Simulation:
             and girth(sites) >= _LONG_LOOP
             and self._loop_error(network) < 0.75 * self.tolerance
         ):
-            return "trees", self.words.combined(tree_values(sites, words))
+            return "trees", self.words.combined(tree_values(sites, words)), 0.0
         # A value moves by about the root of the dropped weight. Single precision ends at 1e-8.
         dtype = np.complex64 if error > 1e-4 else complex
         chain, lost = as_chain(trimmed, order, error**2, _WIDEST_LINK, dtype)
         if lost > 1.01 * error**2:
             raise self._failure(f"measuring its loops takes links of over {_WIDEST_LINK} states")
-        return "chain", self.words.combined(chain_values(chain, order, words))
+        values = self.words.combined(chain_values(chain, order, words))
+        return "chain", values, max(math.sqrt(lost), error / 2)
 
     def _give_up_if_hopeless(self, level: Level, seen: Convergence) -> None:
         error, needed = min(seen.error(), seen.extrapolated()[1]), level.chi * math.sqrt(2)

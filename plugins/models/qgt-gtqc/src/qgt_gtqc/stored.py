@@ -16,6 +16,7 @@ from qgt_gtqc.inputs.targets import TargetCoder, target_coder_type
 from qgt_gtqc.nn.similarity import Similarity
 
 WEIGHTS = "weights.safetensors"
+_FORMAT_1_HAMILTONIANS = {"rydberg": "rydberg:format_1=true"}
 _CODERS: dict[str, Any] = {
     "nodes": NodeCoder,
     "edges": EdgeCoder,
@@ -83,6 +84,8 @@ def upgraded(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
         return settings, about
     settings |= {"pair_noise": 0.0, "dropout": 0.0, "descriptors": False, "mixed_precision": False}
     if about["pairs"] == "correlators":
+        name = settings["hamiltonian"]
+        settings["hamiltonian"] = _FORMAT_1_HAMILTONIANS.get(name, name)
         states = settings["heads"] * (settings["layers"] if settings["preset"] == "paper" else 1)
         return settings, about | {"channels": 9 * states}
     settings |= dict.fromkeys(("heads", "hamiltonian", "anisotropy", "depth"))

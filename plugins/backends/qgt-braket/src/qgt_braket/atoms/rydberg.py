@@ -62,6 +62,8 @@ class RydbergProgram(Program):
         return f"{self.hamiltonian} at depth {self.depth}"
 
 
-def rydberg(graph: Graph, anisotropy: float = 0.5, spacing: float = SPACING) -> Rydberg:
+def rydberg(
+    graph: Graph, anisotropy: float = 0.5, spacing: float = SPACING, format_1: bool = False
+) -> Rydberg:
     """The graph's atoms, an edge of weight 1 being ``spacing`` um. ``anisotropy`` is not read."""
-    return Rydberg(lay_out(graph, spacing))
+    return Rydberg(lay_out(graph, spacing, format_1=format_1))

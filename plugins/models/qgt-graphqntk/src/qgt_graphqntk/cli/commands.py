@@ -120,7 +120,7 @@ def gram(
     """Write the Gram matrix of DATA: a file, a folder, a TUDataset name, or `demo`."""
     settings = Settings((blocks,), **given(fields))
     claim_output(out, overwrite=overwrite)
-    graphs = qgt_data.load(data, **reading).graphs
+    graphs = qgt_data.load(data, keep_unlabelled=True, **reading).graphs
 
     from qgt_graphqntk.gram import Prepared, require_result
     from qgt_graphqntk.kernel.features import Encoder

@@ -60,7 +60,7 @@ def distinguish(
     DATA is a file, folder or archive, a TUDataset name, or demo, tiny or covers. Graphs in
     different classes are not isomorphic. Both tests see edges and weights, and no labels.
     """
-    graphs = qgt_data.load(data, **reading).graphs
+    graphs = qgt_data.load(data, keep_unlabelled=True, **reading).graphs
     verdict = walk_classes(graphs, max_amplitudes=max_amplitudes, backend=backend)
     wl = wl_classes(graphs)
     result: dict[str, Any] = {"graphs": len(graphs), "pairs": _pairs_apart(range(len(graphs)))}

@@ -27,6 +27,8 @@ class QuantumAggregator(Aggregator):
     ``gamma`` weighs XX, XY, XZ, YX, ..., ZZ. The default takes the mean of XX, YY and ZZ.
     """
 
+    quantum = True
+
     angles: Sequence[float] = (0.4, 0.5, 0.0)
     gamma: Sequence[float] = (1 / 3, 0, 0, 0, 1 / 3, 0, 0, 0, 1 / 3)
     softmax: bool = False

@@ -151,7 +151,7 @@ def estimate(
     before the device compiles it. --json has a line for each graph.
     """
     chosen = _chosen(devices, backend, backend_options)
-    graphs = qgt_data.load(data, **reading).graphs
+    graphs = qgt_data.load(data, keep_unlabelled=True, **reading).graphs
     found: dict[str, dict[str, Any]] = {name: {} for name in chosen}
     for name, device in chosen.items():
         job: dict[str, Any] = {"backend": device, "shots": shots}

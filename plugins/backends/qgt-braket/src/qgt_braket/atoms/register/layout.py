@@ -140,8 +140,13 @@ def _search(graph: Graph, spacing: float, box: Array) -> Iterator[tuple[int, boo
 
 
 @lru_cache(maxsize=8192)
-def _best_sites(graph: Graph, spacing: float) -> Array:
+def _best_sites(graph: Graph, spacing: float, format_1: bool) -> Array:
     """The most faithful arrangement found; of equally faithful ones, one that fits the device."""
+    if format_1:
+        from qgt_braket.atoms.register.format_1 import best_sites
+
+        if (sites := best_sites(graph.adjacency(), spacing)) is not None:
+            return sites
     roomy = graph.n < np.prod(_AREA / spacing + 1)
     found = [*_search(graph, spacing, _AREA)] if roomy else []
     if not found or found[-1][0]:
@@ -151,7 +156,7 @@ def _best_sites(graph: Graph, spacing: float) -> Array:
     return min(found, key=lambda arrangement: arrangement[:3])[3]
 
 
-def find_layout(graph: Graph, spacing: float = SPACING) -> Layout:
+def find_layout(graph: Graph, spacing: float = SPACING, *, format_1: bool = False) -> Layout:
     """:func:`lay_out` without its warning."""
     from qgt_braket.atoms.register.placement import canonical_order
 
@@ -168,17 +173,18 @@ def find_layout(graph: Graph, spacing: float = SPACING) -> Layout:
     order = canonical_order(graph.adjacency())
     shape = Graph.from_edges(graph.n, np.argsort(order)[graph.edges], graph.couplings)
     try:
-        return Layout(graph, _best_sites(shape, spacing)[np.argsort(order)], spacing)
+        return Layout(graph, _best_sites(shape, spacing, format_1)[np.argsort(order)], spacing)
     except CapabilityError as error:
         raise CapabilityError(f"Cannot lay out {graph}: {error}. Scale them to near 1.") from None
 
 
-def lay_out(graph: Graph, spacing: float = SPACING) -> Layout:
+def lay_out(graph: Graph, spacing: float = SPACING, *, format_1: bool = False) -> Layout:
     """Place the atoms so that an edge of weight w is ``spacing`` / w^(1/6) um long.
 
     Few graphs can be drawn so exactly. A warning names any missing, strong or extra edges.
+    ``format_1`` gives the layouts that run folders of that format were trained on.
     """
-    layout = find_layout(graph, spacing)
+    layout = find_layout(graph, spacing, format_1=format_1)
     faults = [
         f"{len(pairs)} {kind.removesuffix('_edges')} edge(s) "
         f"({', '.join(f'{i}-{j}' for i, j in pairs[:5])}"
