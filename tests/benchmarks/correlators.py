@@ -121,8 +121,8 @@ def values(options):
         what = f"values, {n} nodes, {precision}"
         print(f"{what}: fast {ms(own)}", *(f"{k} {ms(v)}" for k, v in times.items()), sep=", ")
         judge(what, min(v for k, v in times.items() if "+" not in k) / own, "x", least=10)
-        judge(f"{what}, against a peer + BLAS", min(times.values()) / own, "x", least=10)
         whole = {k: v for k, v in times.items() if "+" in k or options.every == 1}
+        judge(f"{what}, against a peer + BLAS", min(whole.values()) / own, "x", least=10)
         (options.out / f"{precision}-{n}.json").write_text(json.dumps({"fast": own} | whole))
 
 
