@@ -1,9 +1,11 @@
 import csv
+import platform
 from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -26,6 +28,7 @@ from qgt_data import Dataset, Split
 from qgt_gtqc import GraphModel, QuantumAggregator, Settings, train
 from qgt_gtqc.nodes.sparse import Pattern, SparseMatrix
 from qgt_gtqc.nodes.structure import common_neighbours, quantum_structure, state_angles
+from qgt_gtqc.training.memory import reusing_memory
 from support import qgt, qgt_error, qgt_json, random_graph
 
 N = 240
@@ -301,3 +304,14 @@ def test_a_small_graph_may_be_partly_labelled_too():
 def test_a_stored_run_folder_still_predicts():
     model = GraphModel.load(Path(__file__).with_name("large_graph_run"))
     assert np.mean(model.predict(UNLIKE[:1]) == UNLIKE[1]) > 0.85
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc maps blocks afresh")
+def test_large_tensors_reuse_their_pages_and_give_them_back():
+    def resident_after_freeing():
+        torch.ones(2**25)
+        return psutil.Process().memory_info().rss
+
+    with reusing_memory(2**27):
+        kept = resident_after_freeing()
+    assert kept - resident_after_freeing() > 2**26

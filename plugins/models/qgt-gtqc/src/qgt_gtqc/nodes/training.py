@@ -26,6 +26,7 @@ from qgt_gtqc.nodes.structure import state_angles
 from qgt_gtqc.quantum.angles import time_unit
 from qgt_gtqc.settings import Settings
 from qgt_gtqc.training.devices import choose_device, torch_threads
+from qgt_gtqc.training.memory import reusing_memory
 from qgt_gtqc.training.optimiser import Optimiser
 from qgt_gtqc.training.setup import examples_of
 
@@ -218,7 +219,8 @@ def _fit(model: LargeGraphModel, inputs: Inputs, goals: Goals, settings: Setting
             course = _Course(model, inputs, goals)
             stage = recipe.network, recipe.settings.as_json(), course.spins()
             checkpoints.append(whole.then(*stage))
-            course.run(checkpoints[-1], progress)
+            with reusing_memory(4 * len(inputs.numbers) * recipe.settings.width):
+                course.run(checkpoints[-1], progress)
             courses.append(course)
     scores = [c.history[c.best_epoch - 1].get("validation_score", 0.0) for c in courses]
     best = courses[winner := int(np.argmax(scores))]
