@@ -70,5 +70,5 @@ def test_a_full_disk_leaves_earlier_results_whole(tmp_path):
     failed = qgt_process(*job, "--limit", 10, preexec_fn=fill_the_disk)
     assert failed.returncode == 1
     assert "Cannot write to the cache" in failed.stderr
-    assert f"Cannot write {tmp_path / 'c.npz'}" in failed.stderr
+    assert f"File too large: '{tmp_path / 'c.npz'}'" in failed.stderr
     assert {path: path.read_bytes() for path in (*tmp_path.iterdir(), *stored())} == before

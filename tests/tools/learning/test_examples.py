@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -28,18 +27,6 @@ class Counter:
 
 registry.register("hook", "counter", Counter())
 """
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """The environment of a process that has the packages. Installing them uses no network."""
-    folder, names = tmp_path_factory.mktemp("examples"), [m.partition("/")[0] for m in MODULES]
-    sources = [shutil.copytree(ROOT / "examples" / name, folder / name) for name in names]
-    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    pip = [sys.executable, "-m", "pip", "install", "--no-cache-dir", *offline]
-    subprocess.run([*pip, "--target", folder / "site", *sources], check=True)
-    paths = [str(folder / "site"), os.environ.get("PYTHONPATH")]
-    return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "XDG_CACHE_HOME": str(folder)}
 
 
 def run(installed, *arguments):
