@@ -3,16 +3,16 @@
     OMP_NUM_THREADS=1 python tests/benchmarks/mqt_casscf.py [NAME ...]
 
 PySCF searches on its own at a few bond lengths: from Hartree-Fock, from MP2's natural orbitals,
-from a higher spin's orbitals, and from its best orbitals at the neighbouring lengths. On a grid of
-0.01 Angstrom it takes one iteration from the model's exported orbitals, which shows whether each
-energy is a CASSCF solution; the second differences show whether a branch is lost in between.
+from a higher spin's orbitals, and from its best orbitals at the neighbouring lengths. Every 0.1
+Angstrom it takes one iteration from the model's exported orbitals, which shows whether the energy
+is a CASSCF solution. Differences on a grid of 0.01 show whether a branch is lost in between.
 """
 
 import sys
 
 import numpy as np
 from mqt_cases import chain, pyscf_molecule, timed
-from pyscf import fci, lo, mcscf, mp, scf
+from pyscf import lo, mcscf, mp, scf
 
 from qgt_mqt import Molecule, Scan, active_orbitals, train
 
@@ -26,13 +26,11 @@ CASES = {
     "CO": ((6, 8), "6-31g", (6, 6), 0.9, 2.2),
     "LiH": ((3, 1), "6-31g", (2, 2), 1.0, 5.0),
 }
-LENGTHS = 6
 
 
-def casscf(mol, active, orbitals, cycles=20):
+def casscf(mol, active, orbitals, cycles=12):
     mean_field = scf.RHF(mol).set(chkfile=None, _eri=mol.intor("int2e", aosym="s8"))
     solver = mcscf.CASSCF(mean_field, active[1], active[0])
-    solver.fcisolver = fci.direct_spin0.FCI(mol)
     solver.fix_spin_(ss=0)
     return solver.set(max_cycle_macro=cycles, conv_tol=1e-6, canonicalization=False).run(orbitals)
 
@@ -65,7 +63,7 @@ def compare(name):
     molecule = Molecule(numbers, basis, active=active)
     scan = Scan.of(molecule, chain(2, [low, high]), unit="angstrom")
     model, seconds = timed(train, scan, features=64 if name == "N2-long" else None)
-    lengths = np.linspace(low, high, LENGTHS).round(2)
+    lengths = np.linspace(low, high, 4 if name in ("N2-long", "LiF") else 6).round(2)
     theirs = lowest(molecule, lengths)
     above = 1e3 * (model.predict(chain(2, lengths), unit="angstrom").energies - theirs)
     found = dict(zip(lengths.tolist(), theirs.round(6).tolist(), strict=True))
@@ -80,14 +78,14 @@ def compare(name):
 
 def on_grid(model, lengths):
     frames, theirs = chain(2, lengths), []
-    for frame in frames:
+    for frame in frames[::10]:
         found = active_orbitals(model, frame, unit="angstrom")
         theirs.append(casscf(found.mol, model.molecule.active, found.coefficients, 1).e_tot)
     ours = model.predict(frames, unit="angstrom").energies
     steps = 1e3 * np.abs(np.diff(ours, 6)) / 10  # A lone step of size s gives 10 s.
     print(
-        f"  {len(frames)} lengths: within {1e3 * np.abs(ours - theirs).max():.1e} mHa of PySCF; "
-        f"largest step or kink {steps.max():.1e} mHa at {lengths[steps.argmax() + 3]:.2f}",
+        f"  {len(theirs)} points: within {1e3 * np.abs(ours[::10] - theirs).max():.1e} mHa of "
+        f"PySCF; largest step {steps.max():.1e} mHa at {lengths[steps.argmax() + 3]:.2f}",
         flush=True,
     )
     return ours

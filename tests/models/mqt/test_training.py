@@ -248,6 +248,5 @@ def test_fine_tuning_starts_from_the_pretrained_encoder_and_leaves_it_alone(tmp_
 def test_a_saved_model_predicts_the_same(preset, tmp_path):
     model, frames = fit(H3_PLUS, chain(3, [0.8, 1.2]), preset=preset), chain(3, [0.9, 1.1])
     model.save(tmp_path / "run")
-    np.testing.assert_array_equal(
-        energies(MQT.load(tmp_path / "run"), frames), energies(model, frames)
-    )
+    loaded = MQT.load(tmp_path / "run")
+    assert energies(loaded, frames) == pytest.approx(energies(model, frames), abs=1e-13)

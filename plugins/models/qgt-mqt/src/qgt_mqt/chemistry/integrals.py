@@ -78,9 +78,13 @@ class AtomicOrbitals:
         return (self._mean_field_matrix @ density.ravel()).reshape(density.shape)
 
     @cached_property
+    def unpacked(self) -> Array:
+        """``two_body`` with its four indices."""
+        return ao2mo.restore(1, self.two_body, len(self.overlap))
+
+    @cached_property
     def _mean_field_matrix(self) -> Array:
-        whole = ao2mo.restore(1, self.two_body, len(self.overlap))
-        return (whole - whole.swapaxes(1, 2) / 2).reshape(self.overlap.size, -1)
+        return (self.unpacked - self.unpacked.swapaxes(1, 2) / 2).reshape(self.overlap.size, -1)
 
     def movable(self, coefficients: Array) -> Array:
         """U, from C."""

@@ -138,6 +138,13 @@ class _Relaxed(Orbitals):
             coefficients = coefficients @ step.turn
         super().__init__(atomic, coefficients)
 
+    def transformed(self, *coefficients: Array) -> Array:
+        """The integrals are unpacked already, which makes this quicker than PySCF's set-up."""
+        found = self.atomic.unpacked
+        for orbitals in coefficients:
+            found = found.reshape(len(orbitals), -1).T @ orbitals
+        return found.reshape([orbitals.shape[1] for orbitals in coefficients])
+
 
 class AllOrbitals(Gauge):
     """Every orbital is correlated. All choices give one spectrum; this keeps states simple.

@@ -30,7 +30,7 @@ def thinnest_axis(thickness: Array) -> int:
 
 
 def centre(bohr: Array, weights: Array) -> Array:
-    return bohr - np.average(bohr, axis=-2, weights=weights, keepdims=True)
+    return bohr - (weights @ bohr)[..., None, :] / weights.sum()
 
 
 def choose_target(bohr: Array, weights: Array) -> Array:

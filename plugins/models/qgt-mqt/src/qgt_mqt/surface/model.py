@@ -214,7 +214,7 @@ class MQT:
         arrays = {f"domain.{name}": array for name, array in asdict(self.domain).items()}
         arrays |= {"whitening": self.whitening, "head": self.head, **self.gauge.arrays()}
         if self.span is not None:
-            arrays |= {"span.states": self.span.states, "span.table": self.span.table}
+            arrays |= self.span.arrays()
         self.encoder.save(path, record, arrays, overwrite=overwrite)
 
     @classmethod
@@ -228,7 +228,7 @@ class MQT:
                 )
             molecule, span = Molecule(**record["molecule"]), None
             if "span.states" in arrays:
-                span = Span(molecule.sector, arrays["span.states"], arrays["span.table"])
+                span = Span.from_arrays(molecule.sector, arrays)
             return cls(
                 encoder,
                 Domain(**{part.name: arrays[f"domain.{part.name}"] for part in fields(Domain)}),

@@ -7,6 +7,7 @@ With it, a call's cost does not grow with the determinants, and forces need no d
 state. Each level is an upper bound on the exact one.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,6 +20,7 @@ from qgt_mqt.chemistry.hamiltonians import Levels, SectorHamiltonian, new_direct
 from qgt_mqt.chemistry.sector import Sector
 
 _TABLE_BYTES = 256e6  # Beyond this, states are left out of the table and H is applied to them.
+_TABLE_WORK = 4e9
 _BLOCK_BYTES = 400e6
 
 
@@ -47,6 +49,15 @@ class Span:
     @property
     def tabled(self) -> int:
         return int(np.sqrt(2 * len(self.table)))
+
+    def arrays(self) -> dict[str, Array]:
+        """What to store. A table that takes under a quarter of a second to compute is left out."""
+        dear = (len(self) * self.sector.pairs) ** 2 * self.sector.size > _TABLE_WORK
+        return {"span.states": self.states, "span.table": self.table if dear else self.table[:0]}
+
+    @classmethod
+    def from_arrays(cls, sector: Sector, arrays: Mapping[str, Array]) -> "Span":
+        return cls(sector, arrays["span.states"], arrays["span.table"]).with_table()
 
     def including(self, vectors: Array) -> Self:
         return replace(self, states=np.vstack([self.states, new_directions(self.states, vectors)]))

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from qgt_core import Array, InputError, Progress, TooLargeError, hooks
+from qgt_core import Array, InputError, Progress, QgtWarning, TooLargeError, hooks
 from qgt_core.cache import content_key, current_cache, pinned_source
 from qgt_core.executors import resumable_map
 from qgt_core.runs.checkpoints import Checkpoint
 from qgt_core.runs.resources import require_memory
-from qgt_mqt.chemistry.casscf.space import CasscfSpace
+from qgt_mqt.chemistry.casscf.space import CasscfSpace, likeness
 from qgt_mqt.chemistry.casscf.starts import chosen_start
 from qgt_mqt.chemistry.casscf.survey import survey
 from qgt_mqt.chemistry.hamiltonians import ExactSolver, SectorHamiltonian, serial_libraries
@@ -41,6 +42,7 @@ _MAX_FRAMES = 10_000
 _VECTORS_HELD = 12
 _HEAD_WORK = 60_000_000  # Amplitudes that the head's steps may pass over in all.
 _UNUSED = 2e-6  # A direction this weak in the head is worth under 1e-10 Hartree.
+_KEPT_CHOICE = 0.3  # The least overlap of chosen orbitals with their optimised ones.
 _SMALL_SECTOR = 200
 _SHAPE = ("preset", "width", "layers", "features")
 
@@ -66,10 +68,18 @@ def _gauge(scan: Scan, domain: Domain, settings: Settings) -> Gauge:
     def compute() -> dict[str, Array]:
         return survey(molecule, reference, geometries, settings.states, chosen).arrays()
 
-    if (source := pinned_source(Molecule)) is None:
-        return kind.from_arrays(molecule, compute())
-    key = content_key(source, repr(molecule), geometries, settings.states, chosen)
-    return kind.from_arrays(molecule, current_cache().memo("mqt-orbitals", key, compute))
+    source = pinned_source(Molecule)
+    key = source and content_key(source, repr(molecule), geometries, settings.states, chosen)
+    arrays = current_cache().memo("mqt-orbitals", key, compute) if key else compute()
+    space = CasscfSpace.from_arrays(molecule, arrays)
+    if chosen is not None and likeness(chosen[:, space.active], space.targets[0]) < _KEPT_CHOICE:
+        warnings.warn(
+            f"CASSCF moved far from --orbitals {settings.orbitals}, which are near no minimum at "
+            "the first frame. See where it ended with `qgt mqt orbitals`.",
+            QgtWarning,
+            stacklevel=1,
+        )
+    return space
 
 
 def _integral_arrays(gauge: Gauge, count: int, geometry: Array) -> dict[str, Array]:
@@ -131,6 +141,10 @@ def _check(scan: Scan, settings: Settings) -> None:
         f"The network for {molecule}",
         "Lower --width, --layers or --features.",
     )
+    if gauge_type(molecule, settings) is CasscfSpace:
+        rotations = molecule.all_orbitals * (molecule.core + molecule.orbitals)
+        way_out = "Pass a smaller --basis, or --orbitals hartree-fock."
+        require_memory(48 * rotations**2, f"CASSCF for {molecule}", way_out)
     if settings.states > molecule.sector.size:
         raise InputError(f"{molecule} has only {molecule.sector.size} such states. Lower --states.")
     if settings.orbitals != "casscf" and molecule.active is None:

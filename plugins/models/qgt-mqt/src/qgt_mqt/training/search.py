@@ -1,12 +1,11 @@
 """Stage three: find where the span is worst, add the exact states there, and repeat.
 
 A round estimates the error at many geometries, climbs from the worst of them, and solves exactly
-at the summits and at geometries spread over the whole range. The search ends with a round that
-adds nothing, so the error that it reports is measured at geometries that the span never saw.
+at the summits and at geometries spread over the whole range. Each error is measured before the
+span learns from it, and the last round's largest is the one reported.
 """
 
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from qgt_mqt.surface.span import Span
 # A force's error goes with the root of the energy's, so the search aims far below the tolerance.
 _MARGIN = 1000
 _ACTIVE_MARGIN = 50  # Each check of an active space optimises orbitals, which takes far longer.
+_SETTLED = 1e-5  # Hartree for each mHa of tolerance. Smaller errors start no new round.
 _ROOMY_SPAN = 160  # From this many states on, a margin of 2 has to do.
 _LARGEST_SPAN = 400
 _MOST_ROUNDS = 60
@@ -41,7 +41,6 @@ class Search:
 
     Attributes:
         sideways: Whether to try small displacements that the frames never made, as vibrations do.
-        added: At how many geometries exact states were added.
         worst: The largest error, in Hartree, at the last round's geometries.
         shortfall: That, over the largest plain estimate there.
     """
@@ -51,7 +50,6 @@ class Search:
     span: Span
     settings: Settings
     sideways: bool
-    added: int = 0
     worst: float = 0.0
     shortfall: float = 1.0
 
@@ -123,23 +121,25 @@ class Search:
         return self.gauge.solve(atomic.bohr, solver, levels, self._residual)
 
     def _check(self, aligned: Array, rng: np.random.Generator | None) -> tuple[float, float, bool]:
-        """The true and the estimated error at a geometry, and whether anything was added for it."""
-        point, before = self._point(aligned), (len(self.span), self.gauge)
+        """The true and the estimated error at a geometry, and whether it calls for a new round."""
+        point, before = self._point(aligned), self.gauge
         exact = self._exact_casscf(point.solution, rng) if self.gauge.optimised else point.solution
         solver = ExactSolver(self.span.sector, exact.levels.states)
         energies, states = solver.lowest(exact.hamiltonian, self.settings.states, self._residual)
         error = float(np.abs(point.solution.levels.energies - energies).max())
+        again = self.gauge is not before
         if len(self.span) < _LARGEST_SPAN:
             if error > self._goal:
-                self.span = self.span.including(states)
+                size, self.span = len(self.span), self.span.including(states)
+                again |= len(self.span) > size and error > _SETTLED * self.settings.tolerance
             if solver.above is not None and solver.above.energies[0] < energies[-1] + _NEARBY_LEVEL:
                 missed = np.linalg.norm(solver.above.states @ self.span.states.T) < 0.9
                 self.span = self.span.including(solver.above.states) if missed else self.span
-        grew = len(self.span) > before[0] or self.gauge is not before[1]
-        return error, float(point.errors.max()), grew
+                again |= bool(missed)
+        return error, float(point.errors.max()), again
 
-    def _round(self, rng: np.random.Generator) -> int:
-        """At how many geometries something was added."""
+    def _round(self, rng: np.random.Generator) -> bool:
+        """Whether another is needed."""
         dimension = min(self.domain.dimension + self.sideways, 6)
         dear = self.gauge.kind != "all" or self.gauge.molecule.determinants > 10_000
         checks = (4 if dear else 8) * (1 + dimension)
@@ -149,40 +149,38 @@ class Search:
         summits = [self._climbed(candidates[k], estimates[k], rng) for k in ranked[:_CLIMBERS]]
         worst = [k for k in ranked[_CLIMBERS:] if estimates[k] > self._goal / 5][: 2 * checks]
         spread = spread_out(candidates, checks, np.array(summits))
-        found = []
+        found, size = [], len(self.span)
         with Progress("largest error", len(summits) + len(worst) + len(spread)) as progress:
             for geometry in summits:
                 found.append(self._check(geometry, None))
                 progress.advance()
             for k in dict.fromkeys([*worst, *spread]):
                 # States that were added in this round may have mended the place already.
-                mended = any(grew for *_, grew in found) and k not in spread
+                mended = len(self.span) > size and k not in spread
                 if not mended or self._estimates(candidates[[k]])[0] > self._goal / 5:
                     found.append(self._check(candidates[k], rng if k in spread else None))
                 progress.advance()
-        errors, estimated, grew = np.transpose(found)
+        errors, estimated, again = np.transpose(found)
         self.worst = float(errors.max())
         ratio = self.worst / max(estimated.max(), self._goal / 100)
         self.shortfall = float(np.clip(ratio, 1, 100))
-        return int(grew.sum())
+        return bool(again.any())
 
     def run(self, checkpoint: Checkpoint) -> None:
         """Go on until the tolerance is met, or fail."""
         molecule, first = self.gauge.molecule, 0
         if (saved := checkpoint.load()) is not None:
             self.gauge = self.gauge.from_arrays(molecule, saved)
-            self.span = Span(molecule.sector, saved["states"], saved["table"])
-            first, self.added = map(int, saved["counts"])
-        for number in count(first):
+            self.span = Span.from_arrays(molecule.sector, saved)
+            first = int(saved["round"])
+        for number in range(first, _MOST_ROUNDS):
             self.span = self.span.with_table()
-            state = {"states": self.span.states, "table": self.span.table, **self.gauge.arrays()}
-            checkpoint.save((state | {"counts": np.array([number, self.added])}).copy)
+            state = self.span.arrays() | self.gauge.arrays()
+            checkpoint.save((state | {"round": np.array(number)}).copy)
             if len(self.span) == molecule.sector.size and not self.gauge.optimised:
                 self.worst = 0.0
                 return
-            added = self._round(np.random.default_rng([self.settings.seed, 2, number]))
-            self.added += added
-            if not added or number == _MOST_ROUNDS:
+            if not self._round(np.random.default_rng([self.settings.seed, 2, number])):
                 break
         self.span = self.span.with_table()
         if 1e3 * self.worst > self.settings.tolerance:

@@ -11,9 +11,10 @@ from qgt_mqt.chemistry.densities import Densities
 from qgt_mqt.chemistry.hamiltonians import Solver
 from qgt_mqt.chemistry.integrals import AtomicOrbitals, Orbitals
 from qgt_mqt.chemistry.orbitals import Gauge, Solution
-from qgt_mqt.geometry.distances import shape_distances
+from qgt_mqt.geometry.distances import shape_coordinates, shape_distances
 
 _NEIGHBOURS = 4
+_ALIKE = 0.99
 _LEAST_LIKENESS = 0.5
 
 
@@ -55,6 +56,20 @@ class CasscfSpace(Gauge):
         order = np.argsort(shape_distances(self.geometries, bohr), kind="stable")[:among]
         return order[np.sort(np.unique(self.branches[order], return_index=True)[1])].tolist()
 
+    def starts(self, bohr: Array) -> list[int]:
+        """The minima to start from: :meth:`nearest`, and one from the other side if it is unlike.
+
+        Where a branch changes quickly it may fold, so that each side leads to its own minimum.
+        """
+        found = self.nearest(bohr)
+        offsets = shape_coordinates(self.geometries) - shape_coordinates(bohr[None])
+        beyond = np.flatnonzero(offsets @ offsets[found[0]] < 0)
+        if not len(beyond):
+            return found
+        other = int(beyond[np.linalg.norm(offsets[beyond], axis=1).argmin()])
+        alike = likeness(*self.minima[[found[0], other]][..., self.active]) > _ALIKE
+        return found if alike or other in found else [*found, other]
+
     def guess(self, atomic: AtomicOrbitals) -> Orbitals:
         return Orbitals(atomic, atomic.inverse_root @ self.minima[self.nearest(atomic.bohr)[0]])
 
@@ -65,7 +80,7 @@ class CasscfSpace(Gauge):
             target = self.targets[self.branches[k]]
             return minimise(atomic, self.minima[k], solver.afresh(), count, residual, target)
 
-        return min(map(from_minimum, self.nearest(bohr)), key=mean_energy)
+        return min(map(from_minimum, self.starts(bohr)), key=mean_energy)
 
     def has_gradient(self, count: int) -> bool:
         return count == 1  # Orbitals for the mean of several levels are stationary for none.
