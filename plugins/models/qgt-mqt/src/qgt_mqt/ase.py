@@ -43,6 +43,7 @@ class MQTCalculator(Calculator):
         system_changes: Sequence[str] = tuple(all_changes),
     ) -> None:
         super().calculate(atoms, properties, system_changes)
+        assert self.atoms is not None
         model, order = self.model, self._model_order(self.atoms)
         bohr = model.molecule.geometry(self.atoms.positions[order], "angstrom")
         with serial_libraries():

@@ -72,10 +72,8 @@ class Transformer:
 
     def _quantum_layers(self, x: Tensor, charges: Tensor) -> Tensor:
         """x <- LayerNorm(x + attention(charge * arccos(tanh x))), with one norm for all layers."""
-        xp, value, score = (
-            operations(x).library,
-            *map(self.weights.get, ("layers.value", "layers.score")),
-        )
+        xp = operations(x).library
+        value, score = self.weights["layers.value"], self.weights["layers.score"]
         for layer in zip(*rotation_matrices(value), score, strict=True):
             arccos_tanh = math.pi / 2 - 2 * xp.arctan(xp.tanh(x / 2))  # Has no infinite slope.
             x = self._norm("layers.norm.", x + attend(charges * arccos_tanh, *layer))

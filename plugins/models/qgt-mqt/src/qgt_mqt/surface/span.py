@@ -77,7 +77,7 @@ class Span:
                 later = max(0, b - first)
                 excited = block[later] if b >= first else self.sector.excited(self.states[b])
                 products = (block[later:].reshape(-1, size) @ excited.T).reshape(-1, pairs, pairs)
-                found[later:, b] = (products + products.swapaxes(1, 2))[:, *lower] / 2
+                found[later:, b] = (products + products.swapaxes(1, 2))[:, lower[0], lower[1]] / 2
             rows += [found[a - first, : a + 1] for a in range(first, stop)]
         return replace(self, table=np.concatenate(rows))
 

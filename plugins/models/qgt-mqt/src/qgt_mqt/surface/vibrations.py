@@ -55,7 +55,8 @@ def vibrations(model: MQT, positions: ArrayLike, *, unit: str, state: int = 0) -
             gradients = model.point(place.aligned, state).gradient(with_error=True)
             found.append([replace(place, orders=order[None]).gradient(g) for g in gradients])
             progress.advance()
-    ahead, behind = np.reshape(found, (2, bohr.size, 2, bohr.size)).swapaxes(1, 2)
+    both: Array = np.reshape(found, (2, bohr.size, 2, bohr.size)).swapaxes(1, 2)
+    ahead, behind = both[0], both[1]
     slopes = (ahead - behind) / (2 * _STEP)
     hessian, error = (slopes + slopes.swapaxes(1, 2)) / 2
 

@@ -38,10 +38,10 @@ def _inverse_hessian(orbitals: Orbitals, densities: Densities, free: Array, leas
     size, fock = len(one), densities.by_rotation(orbitals)[: len(one)] / 2
     terms = np.multiply.outer(orbitals.one_body, one)
     terms -= np.multiply.outer(np.eye(len(every)), (fock + fock.T) / 2)
-    terms += np.tensordot(orbitals.transformed(used, used, every, every), two, [(0, 1), (2, 3)])
+    terms += np.tensordot(orbitals.transformed(used, used, every, every), two, ((0, 1), (2, 3)))
     terms = terms.swapaxes(1, 2)
     exchange = orbitals.transformed(used, every, used, every)
-    terms += 2 * np.tensordot(exchange, two, [(0, 2), (1, 3)]).swapaxes(1, 2)
+    terms += 2 * np.tensordot(exchange, two, ((0, 2), (1, 3))).swapaxes(1, 2)
     terms[:size] = terms[:size] - terms[:size].swapaxes(0, 1)  # X_ip = -X_pi
     terms[:, :, :size] = terms[:, :, :size] - terms[:, :, :size].swapaxes(2, 3)
     curvatures, modes = np.linalg.eigh(2 * terms[free][:, free])
