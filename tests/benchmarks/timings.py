@@ -122,12 +122,17 @@ def function_row(code, folder):
     return [*small, large[1]]
 
 
-with tempfile.TemporaryDirectory() as name:
-    for size in SIZES:
-        write_inputs(Path(name), size)
-    rows = [(f"qgt {command}", command_row, command) for command in COMMANDS]
-    rows += [(title, function_row, code) for title, code in FUNCTIONS.items()]
-    for title, measure, job in rows:
-        if any(word in title for word in sys.argv[1:] or [""]):
-            cells = measure(job, Path(name))
-            print(f"| `{title}` |", " | ".join(f"{cell:.3g}" for cell in cells), "|", flush=True)
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        for size in SIZES:
+            write_inputs(Path(name), size)
+        rows = [(f"qgt {command}", command_row, command) for command in COMMANDS]
+        rows += [(title, function_row, code) for title, code in FUNCTIONS.items()]
+        for title, measure, job in rows:
+            if any(word in title for word in sys.argv[1:] or [""]):
+                cells = measure(job, Path(name))
+                print(f"| `{title}` |", " | ".join(f"{cell:.3g}" for cell in cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -52,7 +52,17 @@ def choose_backend(
 
     With no backend named, one that can run the job on ``device``, such as "cuda:1", does so.
     """
-    programs, observables = canonical_job(programs, observables)
+    return backend_for(backend, *canonical_job(programs, observables), shots, device)
+
+
+def backend_for(
+    backend: Backend,
+    programs: Sequence[Program],
+    observables: Sequence[Observable],
+    shots: int | None,
+    device: str | None = None,
+) -> StateEvolver:
+    """:func:`choose_backend` for a job that is already canonical."""
     if backend is None:
         candidates = _implicit_backends(device)
     else:

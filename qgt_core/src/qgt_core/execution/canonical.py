@@ -5,6 +5,7 @@ reach them under the type of its parent.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from qgt_core.graph import Array
 from qgt_core.interfaces.hamiltonian import PauliTerm
@@ -43,16 +44,15 @@ class Derived(Observable):
         return self.inner.terms(n) if "terms" in vars(type(self.inner)) else None
 
 
-def _trusted(observable: Observable) -> Observable:
-    own, *parents = type(observable).__mro__
-    derived = not is_built_in(own) and any(map(is_built_in, parents))
-    return Derived(observable) if derived else observable
+@cache
+def _is_derived(kind: type) -> bool:
+    return not is_built_in(kind) and any(map(is_built_in, kind.__mro__))
 
 
 def canonical_job(
     programs: Sequence[Program], observables: Sequence[Observable]
 ) -> tuple[list[Program], list[Observable]]:
     """The same job. Observables that were one object still are."""
-    distinct = {id(observable): observable for observable in observables}
-    trusted = {key: _trusted(observable) for key, observable in distinct.items()}
-    return [p.canonical() for p in programs], [trusted[id(o)] for o in observables]
+    derived = {id(o): Derived(o) for o in observables if _is_derived(type(o))}  # type: ignore[arg-type]
+    trusted = [derived.get(id(o), o) for o in observables] if derived else list(observables)
+    return [program.canonical() for program in programs], trusted

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qgt_core.errors import InputError, PluginError
-from qgt_core.execution.backends import Backend, choose_backend
+from qgt_core.execution.backends import Backend, backend_for
 from qgt_core.execution.canonical import canonical_job
 from qgt_core.execution.light_cones.workload import Workload, plan_workload
 from qgt_core.graph import Array
@@ -23,6 +23,7 @@ Observables = Observable | str | Sequence[Observable]
 """One observable for all programs, or its plugin's name, or one for each program."""
 
 _BYTES_PER_SECOND = 1e9
+_SMALL_BYTES = 2**16
 
 
 class _Job(NamedTuple):
@@ -96,7 +97,7 @@ def _prepare(
         raise InputError(f"Got {len(observables)} observables for {len(programs)} programs.")
     programs, observables = canonical_job(programs, observables)
     shapes = _shapes(programs, observables)
-    chosen = choose_backend(backend, programs, observables, shots)
+    chosen = backend_for(backend, programs, observables, shots)
     offered = chosen.capabilities.precisions
     used = precision if precision in offered else offered[0]
     return _Job(chosen, programs, observables, shapes, used)
@@ -123,11 +124,13 @@ def execute(
     sizes = [math.prod(shape) for shape in shapes]
     need = sum(sizes) * (8 if used == "double" else 4) * (2 if shots else 1)
     largest = programs[sizes.index(max(sizes))]
-    require_memory(
-        need,
-        f"The result for {largest}" + (f" and {len(sizes) - 1:,} more" if sizes[1:] else ""),
-        "Run fewer or smaller graphs at a time, or use single precision.",
-    )
+    small = need < _SMALL_BYTES
+    if not small:
+        require_memory(
+            need,
+            f"The result for {largest}" + (f" and {len(sizes) - 1:,} more" if sizes[1:] else ""),
+            "Run fewer or smaller graphs at a time, or use single precision.",
+        )
     if chosen.light_cones == "never":
         results = _run(chosen, programs, observables, shots, seed, used, shapes)
     else:
@@ -135,7 +138,7 @@ def execute(
         job = workload.programs, workload.observables
         results = list(workload.results(_run(chosen, *job, shots, seed, used, _shapes(*job))))
     # A pass over the values would double a closed form's time, and bounded angles keep it finite.
-    if not is_quick(chosen, largest, observables[sizes.index(max(sizes))], shots):
+    if small or not is_quick(chosen, largest, observables[sizes.index(max(sizes))], shots):
         for program, result in zip(programs, results, strict=True):
             if not np.isfinite(result.values).all():
                 raise InputError(f"The values of {program} overflowed. Rescale its coefficients.")

@@ -43,6 +43,8 @@ def _program(program: Program) -> Any:
 def _setting(value: Any) -> Any:
     if isinstance(value, Hamiltonian):
         return _operator(value)
+    if isinstance(value, np.ndarray):
+        return value
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
     if callable(value):

@@ -125,14 +125,15 @@ def measure(
     Samples are cached only if they have a seed. A paid or remote backend gets the whole job at
     once, from this process.
     """
+    if shots is None and current_cache().folder is None and isinstance(current_executor(), InProcess):
+        return execute(programs, observable, backend=backend, seed=seed, precision=precision)
     check_arguments(shots, seed, precision)
     observable = get_observable(observable)
     backend = get_backend(backend) if isinstance(backend, str) else backend
     options: dict[str, Any] = {"backend": backend, "seed": seed, "precision": precision}
-    plain = current_cache().folder is None and isinstance(current_executor(), InProcess)
     if shots is None and programs:
         first = choose_backend(backend, programs[:1], [observable])
-        if plain or all(is_quick(first, program, observable, None) for program in programs):
+        if all(is_quick(first, program.canonical(), observable, None) for program in programs):
             return execute(programs, observable, **options)
     values = sum(math.prod(_shape(program, observable)) for program in programs)
     require_memory(

@@ -63,6 +63,8 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
     """The name and the options in ``name:key=value:key=value``."""
     if not isinstance(name, str):
         raise InputError(f"Expected the name of a plugin, not {name!r}.")
+    if ":" not in name:
+        return name, {}
     bare, *pairs = re.split(r":(?=[A-Za-z_][\w-]*=)", name)
     return bare, dict(map(parse_option, pairs))
 
@@ -110,9 +112,11 @@ class Registry:
         return metadata.entry_points()
 
     @cached_property
-    def _ranks(self) -> dict[str, int]:
+    def _ranked(self) -> list[str]:
         points = self._points.select(group="qgt.backend_ranks")
-        return {point.value: int(point.name) for point in points if point.name.isdigit()}
+        ranks = {point.value: int(point.name) for point in points if point.name.isdigit()}
+        backends = (plugin for plugin in self._installed if plugin.kind == "backend")
+        return [name for _, name in sorted((ranks.get(p.target, math.inf), p.name) for p in backends)]
 
     @cached_property
     def _installed(self) -> list[Plugin]:
@@ -199,8 +203,7 @@ class Registry:
 
         A rank is the name of an entry point in ``qgt.backend_ranks`` with the backend's target.
         """
-        backends = self.plugins("backend")
-        return [p.name for p in sorted(backends, key=lambda p: self._ranks.get(p.target, math.inf))]
+        return [*self._ranked, *sorted(p.name for p in self._registered if p.kind == "backend")]
 
 
 registry = Registry()

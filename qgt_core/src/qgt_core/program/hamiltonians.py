@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from qgt_core.plugins.registry import check_options, registry, split_options
 from qgt_core.program.steps import LARGEST_ANGLE
 
 DEFAULT_ANISOTROPY = 0.5
+_PASSING: dict[tuple[str, tuple[str, ...]], tuple[Any, str | None]] = {}
 
 
 @dataclass(frozen=True)
@@ -88,15 +90,11 @@ def hamiltonian_builder(
     name, options = split_options(name)
     plugin = registry.load("hamiltonian", name)
     anisotropy = options.pop("anisotropy", anisotropy)
-    _, *arguments = inspect.signature(plugin).parameters.values()
-    positional: tuple[float, ...] = ()
-    if any(argument.name == "anisotropy" for argument in arguments):
-        options["anisotropy"] = anisotropy
-    elif arguments and _is_unfilled(arguments[0], options):
-        positional = (anisotropy,)
-    elif anisotropy != DEFAULT_ANISOTROPY:
+    passing = _anisotropy_passing(name, plugin, tuple(options))
+    if passing is None and anisotropy != DEFAULT_ANISOTROPY:
         raise InputError(f"The hamiltonian {name!r} has no argument named anisotropy.")
-    check_options("hamiltonian", name, partial(plugin, None, *positional), options)
+    positional = (anisotropy,) if passing == "position" else ()
+    options |= {"anisotropy": anisotropy} if passing == "name" else {}
 
     def build(graph: Graph) -> Hamiltonian:
         built = plugin(graph, *positional, **options)
@@ -107,6 +105,22 @@ def hamiltonian_builder(
     return build
 
 
-def _is_unfilled(argument: inspect.Parameter, options: dict[str, object]) -> bool:
-    by_position = argument.kind not in (argument.KEYWORD_ONLY, argument.VAR_KEYWORD)
-    return by_position and argument.default is argument.empty and argument.name not in options
+def _anisotropy_passing(name: str, plugin: Any, options: tuple[str, ...]) -> str | None:
+    """Whether the plugin takes the anisotropy by "name", by "position" or not at all.
+
+    It also checks the options. Reading a signature takes longer than a small graph's state.
+    """
+    known = _PASSING.get((name, options))
+    if known is not None and known[0] is plugin:
+        return known[1]
+    _, *arguments = inspect.signature(plugin).parameters.values()
+    passing, given = None, dict.fromkeys(options)
+    if any(argument.name == "anisotropy" for argument in arguments):
+        passing, given = "name", given | {"anisotropy": None}
+    elif arguments and (second := arguments[0]).name not in options:
+        by_position = second.kind not in (second.KEYWORD_ONLY, second.VAR_KEYWORD)
+        passing = "position" if by_position and second.default is second.empty else None
+    leading = [None] * (2 if passing == "position" else 1)
+    check_options("hamiltonian", name, partial(plugin, *leading), given)
+    _PASSING[name, options] = plugin, passing
+    return passing

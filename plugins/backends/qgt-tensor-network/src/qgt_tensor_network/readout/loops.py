@@ -11,7 +11,7 @@ import numpy as np
 
 from qgt_core.states import PAULI
 from qgt_tensor_network.network import Site, Word
-from qgt_tensor_network.readout.trees import parents_towards
+from qgt_tensor_network.readout.trees import parents_towards, tree_of
 
 _Bonds = frozenset[frozenset[int]]
 
@@ -67,7 +67,7 @@ def loop_effect(sites: dict[int, Site], words: Sequence[Word]) -> float:
     """The most that loops move the value of any of these words."""
     worst = 0.0
     for word, qubits in words:
-        letters, parents = dict(zip(qubits, word, strict=True)), parents_towards(sites, qubits[0])
+        letters, parents = dict(zip(qubits, word, strict=True)), tree_of(sites, qubits)[1]
         tree = frozenset(bond for qubit in qubits for bond in _path(parents, qubit))
         alone = _value(sites, tree, letters)
         loops = _shortest_loops(sites, {*qubits, *(q for bond in tree for q in bond)})

@@ -36,6 +36,21 @@ def parents_towards(
     return parents
 
 
+def tree_of(sites: dict[int, Site], qubits: Sequence[int]) -> tuple[int, dict[int, int | None]]:
+    """The root from which shortest paths join the qubits with the fewest bonds, and its parents."""
+
+    def size(root: int) -> int:
+        parents, reached = parents_towards(sites, root), set()
+        for qubit in qubits:
+            while (parent := parents.get(qubit)) is not None and qubit not in reached:
+                reached.add(qubit)
+                qubit = parent
+        return len(reached)
+
+    root = min(qubits, key=size) if len(qubits) > 2 else qubits[0]
+    return root, parents_towards(sites, root)
+
+
 def _branch(qubit: int, children: dict[int, set[int]], letters: dict[int, str]) -> _Branch:
     below = tuple(_branch(child, children, letters) for child in sorted(children[qubit]))
     return qubit, letters.get(qubit, ""), below
@@ -68,13 +83,13 @@ def tree_values(sites: dict[int, Site], words: Sequence[Word]) -> Array:
         summed = [axis for axis in range(tensor.ndim) if axis not in kept]
         return np.tensordot(ket, tensor.conj(), (summed, summed))
 
-    parents_of = cache(lambda root: parents_towards(sites, root))
+    tree = cache(lambda qubits: tree_of(sites, qubits))
 
     def value(letters: dict[int, str]) -> float:
         if not letters:
             return 1.0
-        root = next(iter(letters))
-        parents, children = parents_of(root), defaultdict(set)
+        qubits, children = tuple(letters), defaultdict(set)
+        root, parents = tree(qubits if len(qubits) > 2 else qubits[:1])
         for qubit in letters.keys() & parents.keys():
             while (parent := parents[qubit]) is not None:
                 children[parent].add(qubit)
