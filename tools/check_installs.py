@@ -20,7 +20,7 @@ CORRELATE = "qgt correlate tiny --limit 2 --angles 0.3,0.7,0.2 --out c.npz"
 TRAIN = "qgt gtqc train tiny --epochs 2"
 SDKS = {
     "torch", "numba", "cirq-core", "pennylane", "amazon-braket-sdk", "pyscf", "rdkit",
-    "distributed", "torch-geometric", "dgl", "quimb",
+    "distributed", "torch-geometric", "quimb",
 }  # fmt: skip
 # For each extra, its main job and the SDKs that it may bring.
 EXTRAS = {
@@ -32,24 +32,17 @@ EXTRAS = {
     "tensor-network": (f"{CORRELATE} --backend tensor-network", {"quimb", "numba"}),
     "gtqc": (TRAIN, {"torch", "numba"}),
     "pyg": (f"{TRAIN} --preset gcn", {"torch", "numba", "torch-geometric"}),
-    "dgl": ("python dgl_layer.py", {"torch", "numba", "dgl"}),
+    "dgl": ("python -c __import__('qgt_gtqc.dgl')", {"torch", "numba"}),
     "graphqntk": ("qgt qntk gram tiny --out gram.npy", {"numba"}),
     "mqt": ("qgt mqt train H2 --steps 2 --head-steps 20 --out h2", {"torch", "pyscf"}),
     "ase": ("python -c __import__('qgt_mqt.ase')", {"torch", "pyscf"}),
     "formats": ("qgt data info molecules.csv", {"rdkit"}),
     "compare": ("qgt compare tiny --folds 2 --out report", {"rdkit", "numba"}),
     "dask": ("python cluster.py", {"distributed"}),
-    "all": ("qgt check-backend numpy", SDKS - {"dgl"}),
+    "all": ("qgt check-backend numpy", SDKS - {"distributed"}),
 }
 FILES = {
     "molecules.csv": "smiles,y\nCCO,1.5\nCCN,2.5\n",
-    "dgl_layer.py": """
-import sys, torch
-from qgt_gtqc.dgl import QuantumConv
-if sys.version_info < (3, 12):
-    import dgl
-    QuantumConv(2, 4)(dgl.graph(([0], [1])), torch.ones(2, 2))
-""",
     "cluster.py": """
 import distributed, qgt_core, qgt_dask, qgt_data
 from qgt_core.executors import using_executor
@@ -110,7 +103,7 @@ def main(source: str, python: str, *extras: str) -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as name:
         wheels = Path(name) if source != "git" else None
-        pins = floors() if source == "floors" else ["torch==2.13.0"]
+        pins = floors() if source == "floors" else []
         for project in PROJECTS if wheels else ():
             call("uv", "build", "--wheel", "-o", wheels, folder=project, QGT_PIN_SIBLINGS="1")
         for extra in extras or EXTRAS:

@@ -131,7 +131,9 @@ def main():
         for title, measure, job in rows:
             if any(word in title for word in sys.argv[1:] or [""]):
                 cells = measure(job, Path(name))
-                print(f"| `{title}` |", " | ".join(f"{cell:.3g}" for cell in cells), "|", flush=True)
+                print(
+                    f"| `{title}` |", " | ".join(f"{cell:.3g}" for cell in cells), "|", flush=True
+                )
 
 
 if __name__ == "__main__":

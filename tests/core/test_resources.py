@@ -82,3 +82,7 @@ def test_a_name_cannot_break_a_table():
         "name         n",
         r"a\nb\x1b[2J  1",
     ]
+
+
+def test_wide_characters_keep_a_table_aligned():
+    assert table([("类别", "n"), ("a", 1)]).splitlines() == ["类别  n", "a     1"]

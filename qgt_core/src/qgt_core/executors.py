@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import TypeVar
 
 from qgt_core.cache import Arrays, current_cache
 from qgt_core.runs.resources import thread_count
@@ -14,16 +13,11 @@ from qgt_core.runs.resources import thread_count
 __all__ = [
     "Executor",
     "InProcess",
-    "Item",
-    "Value",
     "current_executor",
     "resumable_map",
     "thread_map",
     "using_executor",
 ]
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 
 class Executor(ABC):
@@ -35,7 +29,9 @@ class Executor(ABC):
         """How many pieces run at once."""
 
     @abstractmethod
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[Value]:
         """``function(item)`` for each item, in order. A piece may be run more than once."""
 
     def close(self) -> None:  # noqa: B027
@@ -47,7 +43,9 @@ class InProcess(Executor):
 
     workers = 1
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[Value]:
         return map(function, items)
 
 
@@ -70,7 +68,7 @@ def using_executor(executor: Executor) -> Iterator[Executor]:
         executor.close()
 
 
-def thread_map(
+def thread_map[Item, Value](
     function: Callable[[Item], Value], items: Sequence[Item], workers: int | None = None
 ) -> Iterator[Value]:
     """``function(item)`` for each item, in order, on threads: for work that releases the GIL.
@@ -90,12 +88,12 @@ def thread_map(
         pool.shutdown(cancel_futures=True)
 
 
-def _timed(function: Callable[[Item], Arrays], item: Item) -> tuple[Arrays, float]:
+def _timed[Item](function: Callable[[Item], Arrays], item: Item) -> tuple[Arrays, float]:
     start = time.perf_counter()
     return function(item), time.perf_counter() - start
 
 
-def resumable_map(
+def resumable_map[Item](
     function: Callable[[Item], Arrays],
     items: Sequence[Item],
     kind: str,

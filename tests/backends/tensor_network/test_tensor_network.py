@@ -129,3 +129,13 @@ def test_it_is_never_chosen_implicitly(monkeypatch):
 def test_bad_options_are_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         get_backend("tensor-network", **option)
+
+
+def test_a_word_that_can_close_a_loop_is_refused():
+    """Trees give 0 for this stabiliser of the device, whose value is -1."""
+    case = golden("kicked-ising")["cases"][3]
+    (program,), _ = kicked_ising(5, 16)
+    longer = Program(127, [*program.steps, program.steps[0]])
+    word = Expectation(PauliSum(127, [(1, case["word"], case["qubits"])]))
+    with pytest.raises(ToleranceError, match="any amount"):
+        execute([longer], word, backend="tensor-network")

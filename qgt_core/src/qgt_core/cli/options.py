@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
+from unicodedata import east_asian_width
 
 import click
 
@@ -231,11 +232,19 @@ def _one_line(text: str) -> str:
     )
 
 
+def _width(text: str) -> int:
+    """The columns that a terminal gives the text. A Chinese character takes two."""
+    return len(text) + (0 if text.isascii() else sum(east_asian_width(c) in "WF" for c in text))
+
+
 def table(rows: Sequence[Sequence[Any]]) -> str:
     """Rows as aligned text; the first is the header."""
     cells = [[_one_line(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    padded = (
+        [c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)] for row in cells
+    )
+    return "\n".join("  ".join(row).rstrip() for row in padded)
 
 
 def report(as_json: bool, result: Mapping[str, Any], text: str) -> None:

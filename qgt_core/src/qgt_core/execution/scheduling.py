@@ -125,7 +125,11 @@ def measure(
     Samples are cached only if they have a seed. A paid or remote backend gets the whole job at
     once, from this process.
     """
-    if shots is None and current_cache().folder is None and isinstance(current_executor(), InProcess):
+    if (
+        shots is None
+        and current_cache().folder is None
+        and isinstance(current_executor(), InProcess)
+    ):
         return execute(programs, observable, backend=backend, seed=seed, precision=precision)
     check_arguments(shots, seed, precision)
     observable = get_observable(observable)

@@ -116,7 +116,9 @@ class Registry:
         points = self._points.select(group="qgt.backend_ranks")
         ranks = {point.value: int(point.name) for point in points if point.name.isdigit()}
         backends = (plugin for plugin in self._installed if plugin.kind == "backend")
-        return [name for _, name in sorted((ranks.get(p.target, math.inf), p.name) for p in backends)]
+        return [
+            name for _, name in sorted((ranks.get(p.target, math.inf), p.name) for p in backends)
+        ]
 
     @cached_property
     def _installed(self) -> list[Plugin]:

@@ -110,7 +110,8 @@ class Simulation:
                 if error <= self.tolerance:
                     error += (loops := self._loop_error(network))
                     if loops > 0.9 * self.tolerance:
-                        cause = f"its loops move a value by about {loops:.1g}"
+                        size = f"about {loops:.1g}" if loops < 1 else "any amount"
+                        cause = f"its loops move a value by {size}"
                         raise self._failure(f"it is too wide to contract, and {cause}")
             if error <= self.tolerance:
                 found = {"bond_dimension": network.bond_dimension, **_steps(level)}
@@ -161,6 +162,6 @@ class Simulation:
         near = {q: {q, *site.neighbours} for q, site in sites.items()}
         close = [w for w in words if not near[w[1][0]].isdisjoint(near[w[1][-1]])] or words
         sample = [close[k] for k in np.random.default_rng(0).permutation(len(close))[:_LOOP_WORDS]]
-        chi = _LOOP_CHI if max(len(word) for word, _ in sample) <= 2 else 2 * _LOOP_CHI
+        chi = _LOOP_CHI if sample[3:] else 2 * _LOOP_CHI
         # Loops that were not tried, and their interplay, are taken to add as much again.
         return 2 * loop_effect(network.narrowed(chi).sites(), sample)

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from qgt_core import PluginError, QgtError, QgtWarning, registry
-from qgt_core.executors import Executor, Item, Value
+from qgt_core.executors import Executor
 
 _PIECES_PER_WORKER = 4
 _SHARED_ABOVE_BYTES = 100_000
@@ -126,7 +126,9 @@ class DaskExecutor(Executor):
             warnings.warn(note, QgtWarning, stacklevel=1)
         return value
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[Value]:
         import cloudpickle
 
         def submit(task: Callable[..., Any], *args: Any) -> Any:

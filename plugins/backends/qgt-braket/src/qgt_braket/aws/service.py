@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from qgt_braket.aws.ledger import Entry
 from qgt_core import Array, InputError, QgtError
 
 LOST = "its result is not in S3"
 _TRIES = 8
-_Value = TypeVar("_Value")
 
 
 class DeviceError(QgtError):
@@ -42,7 +41,7 @@ class Task:
     experimental: bool = False
 
 
-def _ask(request: Callable[[], _Value]) -> _Value:
+def _ask[Value](request: Callable[[], Value]) -> Value:
     """Make a request, waiting out throttling."""
     import backoff
     from botocore.exceptions import BotoCoreError, ClientError

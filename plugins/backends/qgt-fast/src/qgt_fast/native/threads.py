@@ -12,9 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class _Helper(threading.Thread):
@@ -64,7 +62,7 @@ def _other_cores() -> set[int]:
     return os.sched_getaffinity(0) - {_libc().sched_getcpu()}
 
 
-def spread(work: Callable[[int], T], workers: int) -> list[T]:
+def spread[T](work: Callable[[int], T], workers: int) -> list[T]:
     """``[work(0), ..., work(workers - 1)]``, run at once; the first on the calling thread."""
     if workers == 1:
         return [work(0)]

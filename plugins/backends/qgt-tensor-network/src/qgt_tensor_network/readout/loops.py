@@ -65,10 +65,12 @@ def _value(sites: dict[int, Site], bonds: _Bonds, letters: dict[int, str]) -> fl
 
 def loop_effect(sites: dict[int, Site], words: Sequence[Word]) -> float:
     """The most that loops move the value of any of these words."""
-    worst = 0.0
+    worst, shortest = 0.0, girth(sites)
     for word, qubits in words:
         letters, parents = dict(zip(qubits, word, strict=True)), tree_of(sites, qubits)[1]
         tree = frozenset(bond for qubit in qubits for bond in _path(parents, qubit))
+        if len(qubits) > 2 and len(tree) > shortest / 2:
+            return math.inf  # The word can close a loop itself, which no small correction covers.
         alone = _value(sites, tree, letters)
         loops = _shortest_loops(sites, {*qubits, *(q for bond in tree for q in bond)})
         changes = [abs(_value(sites, tree | loop, letters) - alone) for loop in loops]

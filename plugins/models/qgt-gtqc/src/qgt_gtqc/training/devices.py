@@ -8,7 +8,6 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,9 +15,6 @@ import torch
 from qgt_core import InputError, TooLargeError
 from qgt_core.executors import thread_map
 from qgt_core.runs.resources import format_bytes, require_memory, thread_count
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 _CACHE_LIMITS = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 _WORK_FOR_A_THREAD = 300 * 64**2
@@ -79,7 +75,7 @@ def torch_threads(most: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def spread_over_threads(
+def spread_over_threads[Item, Value](
     function: Callable[[Item], Value], items: Sequence[Item], device: torch.device
 ) -> list[Value]:
     """``function`` of each item, with the CPU's threads divided among the items."""

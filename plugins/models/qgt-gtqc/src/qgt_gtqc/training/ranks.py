@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from qgt_core import Array
-
-Value = TypeVar("Value")
 
 
 def world_size() -> int:
@@ -49,7 +46,7 @@ def sum_gradients(parameters: Sequence[Tensor]) -> None:
         parameter.grad = total.view_as(parameter).clone()
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Every rank's value, in the order of the ranks."""
     values = [value] * world_size()
     if len(values) > 1:

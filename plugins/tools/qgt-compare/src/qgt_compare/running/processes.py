@@ -13,7 +13,7 @@ import psutil
 
 from qgt_core import QgtError
 from qgt_core.cache import current_cache, using_cache
-from qgt_core.executors import Executor, Item, Value
+from qgt_core.executors import Executor
 from qgt_core.runs.resources import available_memory, using_threads
 
 
@@ -30,7 +30,7 @@ def _start(parent: int) -> None:
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
 
-def _run(
+def _run[Item, Value](
     function: Callable[[Item], Value], item: Item, parent: int, memory: float, cache: Path | None
 ) -> Value:
     if os.getpid() != parent:
@@ -50,7 +50,9 @@ class LocalProcesses(Executor):
     def workers(self) -> int:
         return self._workers
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[Value]:
         shared = os.getpid(), available_memory() / self.workers, current_cache().folder
         pool = joblib.Parallel(self.workers, return_as="generator", batch_size=1, max_nbytes=None)
         try:
