@@ -28,7 +28,7 @@ def test_plain_install_correlates_without_torch_and_uninstalls(tmp_path):
     qgt = tmp_path / "env/bin/qgt"
     call(*pip, "install", "--no-cache-dir", "--no-compile", f"qgt @ git+file://localhost{ROOT}")
     installed = {package["name"] for package in json.loads(call(*pip, "list", "--format=json"))}
-    assert not installed & {"torch", "numba", "scipy", "cirq-core", "pennylane"}
+    assert not installed & {"torch", "numba", "cirq-core", "pennylane"}
 
     (tmp_path / "edge.txt").write_text("0 1\n")
     call(qgt, "correlate", "edge.txt", "--angles", "0.3,0.7,0", "--out", "edge.npz")

@@ -13,8 +13,6 @@ from qgt_core.cache import Arrays, content_key, current_cache
 from qgt_core.executors import (
     Executor,
     InProcess,
-    Item,
-    Value,
     current_executor,
     resumable_map,
     thread_map,
@@ -42,7 +40,9 @@ class _Threads(Executor):
     def workers(self) -> int:
         return thread_count()
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[Value]:
         return thread_map(function, items)
 
 
