@@ -39,7 +39,7 @@ MODELS = {
     **{f"{name}-short": f"--preset {name} --epochs 8" for name in PRESETS},
     "trained-walk": "--train-angles periodic",
     "trained-walk-short": "--train-angles periodic --angle-period 2 --epochs 8",
-    "long": "--width 80 --layers 6 --epochs 300 --weight-decay 0.05",
+    "long": "--layers 6 --epochs 130 --weight-decay 0.05",
 }
 
 

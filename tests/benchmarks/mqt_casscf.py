@@ -3,9 +3,9 @@
     OMP_NUM_THREADS=1 python tests/benchmarks/mqt_casscf.py [NAME ...]
 
 PySCF searches on its own at a few bond lengths: from Hartree-Fock, from MP2's natural orbitals,
-from a higher spin's orbitals, and from its best orbitals at the neighbouring lengths. Every 0.1
+from a higher spin's orbitals, and from its best orbitals at the neighbouring lengths. Every 0.01
 Angstrom it takes one iteration from the model's exported orbitals, which shows whether the energy
-is a CASSCF solution. Differences on a grid of 0.01 show whether a branch is lost in between.
+is a CASSCF solution. Differences along that grid show whether a branch is lost in between.
 """
 
 import sys
@@ -78,13 +78,13 @@ def compare(name):
 
 def on_grid(model, lengths):
     frames, theirs = chain(2, lengths), []
-    for frame in frames[::10]:
+    for frame in frames:
         found = active_orbitals(model, frame, unit="angstrom")
         theirs.append(casscf(found.mol, model.molecule.active, found.coefficients, 1).e_tot)
     ours = model.predict(frames, unit="angstrom").energies
     steps = 1e3 * np.abs(np.diff(ours, 6)) / 10  # A lone step of size s gives 10 s.
     print(
-        f"  {len(theirs)} points: within {1e3 * np.abs(ours[::10] - theirs).max():.1e} mHa of "
+        f"  {len(theirs)} points: within {1e3 * np.abs(ours - theirs).max():.1e} mHa of "
         f"PySCF; largest step {steps.max():.1e} mHa at {lengths[steps.argmax() + 3]:.2f}",
         flush=True,
     )

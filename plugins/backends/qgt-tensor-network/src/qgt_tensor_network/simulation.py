@@ -20,8 +20,6 @@ _CONTRACTED_QUBITS = 24
 _SINGLE_PRECISION = 1e-5
 _NARROW = 2**19
 """The most combinations of bond indices that a link of a chain may have to stand for."""
-_WHOLE_BONDS = 2**16
-"""Up to so many, no Schmidt value is left out before the chain is made."""
 _WIDEST_LINK = 2048
 _CHEAP_CHAIN = 2**9
 _LONG_LOOP = 8
@@ -129,13 +127,13 @@ class Simulation:
             state = state.reshape(1 << self.program.n_qubits, -1)
             return "contraction", self.words.observable.from_state(state), 0.0
         sites, words, error = network.sites(), self.words.words, level.chain_error
-        trimmed, (order, width), doubt = sites, narrow_order(sites, _WHOLE_BONDS), error / 2
-        if width > _WHOLE_BONDS:  # On a loop, even the least Schmidt values move a correlator.
-            trimmed = {qubit: site.above(error / 8) for qubit, site in sites.items()}
-            (order, width), doubt = narrow_order(trimmed, _NARROW), 2 * error
+        if (shortest := girth(sites)) <= 4:  # There a small weight can stand for a large state.
+            error /= 10
+        trimmed = {qubit: site.above(error / 8) for qubit, site in sites.items()}
+        order, width = narrow_order(trimmed, _NARROW)
         if width > _NARROW or (
             width > _CHEAP_CHAIN
-            and girth(sites) >= _LONG_LOOP
+            and shortest >= _LONG_LOOP
             and self._loop_error(network) < 0.75 * self.tolerance
         ):
             return "trees", self.words.combined(tree_values(sites, words)), 0.0
@@ -145,7 +143,7 @@ class Simulation:
         if lost > 1.01 * error**2:
             raise self._failure(f"measuring its loops takes links of over {_WIDEST_LINK} states")
         values = self.words.combined(chain_values(chain, order, words))
-        return "chain", values, max(math.sqrt(lost), doubt)
+        return "chain", values, 2 * level.chain_error
 
     def _give_up_if_hopeless(self, level: Level, seen: Convergence) -> None:
         error, needed = min(seen.error(), seen.extrapolated()[1]), level.chi * math.sqrt(2)

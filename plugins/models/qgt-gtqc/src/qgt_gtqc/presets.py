@@ -74,7 +74,7 @@ def task_defaults(task: str, graphs: int) -> dict[str, Any]:
     """The defaults for so many training graphs. More graphs get fewer passes and less noise."""
     few = graphs < 4000
     if task == "regression":
-        epochs = 30 if few else min(50, 600_000 / graphs)
+        epochs = 30 if few else min(50, max(6, 300_000 / graphs))
         own = {"input_noise": 0.0, "pair_noise": 0.01, "weight_decay": 0.1 if few else 0.03}
     else:
         epochs = min(40, 170 / graphs ** (1 / 3))
