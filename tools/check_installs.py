@@ -80,6 +80,8 @@ def check(extra: str, python: str, wheels: Path | None, pins: list[str], folder:
     wanted = [f"{name} @ git+file://localhost{ROOT}"]
     if wheels:
         wanted = ["--find-links", str(wheels), f"{name} @ {next(wheels.glob('qgt-*')).as_uri()}"]
+    if "amazon-braket-sdk" in allowed:  # It pins an older cloudpickle than dask's floor.
+        pins = [pin for pin in pins if not pin.startswith("cloudpickle")]
     (folder / "pins.txt").write_text("\n".join(pins))
     wanted += ["--constraints", "pins.txt"]
     own = {"VIRTUAL_ENV": str(folder / "env"), "QGT_CACHE_DIR": str(folder / "cache")}
