@@ -27,6 +27,7 @@ from qgt_core import (
 
 GOLDEN = json.loads((Path(__file__).parents[1] / "golden/kicked-ising.json").read_text())
 DEVICE = Graph.from_edges(127, GOLDEN["edges"])
+_NONE = {"values": [np.nan]}
 OPTIONS = {5: {}, 9: {"tolerance": 0.01}, 20: {"tolerance": 0.03, "max_bond": 80}}
 
 
@@ -58,19 +59,22 @@ def curve(case):
             f"  {k:2} off by {gap:8.1e}, stated {error:.1e}, {points[-1][2]:.1f} s", result.details
         )
     values, errors, seconds = np.transpose(points)
-    worst = np.nanmax(np.abs(values - case["values"]))
-    print(f"{case['name']} on {result.backend}: worst {worst:.1e}, longest {seconds.max():.1f} s")
-    return {"values": values.tolist(), "errors": errors.tolist(), "backend": result.backend}
+    worst = np.fmax.reduce(np.abs(values - case["values"]))
+    print(f"{case['name']} on {backend.name}: worst {worst:.1e}, longest {seconds.max():.1f} s")
+    return {"values": values.tolist(), "errors": errors.tolist(), "backend": backend.name}
 
 
 def draw(curves, path):
     from matplotlib.figure import Figure
 
-    figure, angles = Figure((10, 5.5), layout="constrained"), np.arange(17) / 32
-    for axes, case in zip(figure.subplots(2, 3, sharex=True).flat, GOLDEN["cases"], strict=True):
+    cases = [
+        c for c in GOLDEN["cases"] if np.isfinite(curves.get(c["name"], _NONE)["values"]).any()
+    ]
+    figure, angles = Figure((2.7 * len(cases), 2.8), layout="constrained"), np.arange(17) / 32
+    for axes, case in zip(figure.subplots(1, len(cases), squeeze=False)[0], cases, strict=True):
+        own = curves[case["name"]]
         axes.plot(angles, case["values"], color="0.6", label="published")
-        if own := curves.get(case["name"]):
-            axes.errorbar(angles, own["values"], own["errors"], fmt=".", label=own["backend"])
+        axes.errorbar(angles, own["values"], own["errors"], fmt=".", label=own["backend"])
         axes.set_title(case["name"], fontsize=10)
         axes.legend(fontsize=8)
     figure.supxlabel("theta / pi", fontsize=10)

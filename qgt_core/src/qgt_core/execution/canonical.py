@@ -53,6 +53,6 @@ def canonical_job(
     programs: Sequence[Program], observables: Sequence[Observable]
 ) -> tuple[list[Program], list[Observable]]:
     """The same job. Observables that were one object still are."""
-    derived = {id(o): Derived(o) for o in observables if _is_derived(type(o))}  # type: ignore[arg-type]
+    derived = {id(o): Derived(o) for o in observables if _is_derived(type(o))}
     trusted = [derived.get(id(o), o) for o in observables] if derived else list(observables)
     return [program.canonical() for program in programs], trusted

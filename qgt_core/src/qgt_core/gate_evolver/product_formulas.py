@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -166,7 +166,8 @@ def evolved(state: Array, hamiltonian: Hamiltonian, time: float) -> Array:
     parts = math.ceil(norm * abs(time) / _PHASE_PER_SERIES)
     phase = norm * time / max(parts, 1)
     degree = math.ceil(abs(phase) + 10 * abs(phase) ** (1 / 3) + 5)
-    series = np.polynomial.chebyshev.chebinterpolate(lambda x: np.exp(-1j * phase * x), degree)
+    interpolate: Any = np.polynomial.chebyshev.chebinterpolate  # Its stubs refuse arrays.
+    series = interpolate(lambda x: np.exp(-1j * phase * x), degree)
     for _ in range(parts):
         before, term = state, hamiltonian.apply(state) / norm
         state = series[0] * before + series[1] * term

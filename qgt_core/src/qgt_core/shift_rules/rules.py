@@ -203,7 +203,7 @@ class _Plan:
     def _confine(self, shots: int) -> None:
         """Refit each rule that reaches past the angles which the backend accepts."""
         for (row, index), (shifts, _) in self.rules.items():
-            accepts, reach = partial(self._accepts, row, index), shifts.max()
+            accepts, reach = partial(self._accepts, row, index), float(shifts.max())
             low, high = furthest(accepts, -reach), furthest(accepts, reach)
             if high - low < 2 * reach:
                 count = max(len(shifts), _LEAST_CONFINED_SHIFTS)

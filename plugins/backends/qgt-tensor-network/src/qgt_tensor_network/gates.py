@@ -179,7 +179,7 @@ def light_cone(gates: list[Unitary], words: Iterable[tuple[str, tuple[int, ...]]
     Going back in time, the measured operator is the identity on most qubits and diagonal on some.
     A gate drops out if it commutes with that.
     """
-    reached, off_diagonal = set(), set()
+    reached, off_diagonal = set[int](), set[int]()
     for word, qubits in words:
         reached.update(qubits)
         off_diagonal.update(q for q, axis in zip(qubits, word, strict=True) if axis != "Z")

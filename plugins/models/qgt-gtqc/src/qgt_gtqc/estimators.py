@@ -100,7 +100,8 @@ class QuantumModel(NodeLearner):
 
     def __init__(self, task: Task, seed: int = 0, **options: Any) -> None:
         _signature(**_PARAMETERS).bind(self, **options)
-        self.task, self.options = task, {"preset": self.preset, "seed": seed} | options
+        self.task: Task = task
+        self.options: dict[str, Any] = {"preset": self.preset, "seed": seed} | options
         if Settings(**{k: v for k, v in self.options.items() if k not in _TRAIN_OPTIONS}).quantum:
             return
         if self.quantum and not options.get("aggregator"):
@@ -129,7 +130,7 @@ class QuantumModel(NodeLearner):
         self.model.save(folder / "gtqc")
 
     def load(self, folder: Path) -> Self:
-        options = {name: self.options.get(name) for name in ("backend", "device", "shots")}
+        options: Any = {name: self.options.get(name) for name in ("backend", "device", "shots")}
         self.model = GraphModel.load(folder / "gtqc", **options)
         return self
 

@@ -137,7 +137,7 @@ class GraphModel(nn.Module):
         per_pair = 4 * (4 * about.channels + 100 + 4 * ATTENTION_MAPS * settings.layers)
         per_edge = 32 * settings.width * settings.layers * bool(self.coders.edges)
         needs = [per_pair * graph.n**2 + per_edge * len(graph.edges) for graph in graphs]
-        what = f"Attention over all pairs of {graphs[np.argmax(needs)]}"
+        what = f"Attention over all pairs of {graphs[int(np.argmax(needs))]}"
         way_out = "Use fewer --layers, or cut the graph into parts."
         require_device_memory(self.device, max(needs), what, way_out)
 
@@ -294,7 +294,8 @@ class GraphModel(nn.Module):
                     name = settings["aggregator"]["class"]
                     raise InputError(f"{path} needs its {name}: pass GraphModel.load aggregator=.")
                 settings["aggregator"] = aggregator
-            resolved = ResolvedSettings(**(settings | {"shots": shots}))
+            settings["shots"] = shots
+            resolved = ResolvedSettings(**settings)
             if RECORD_KEY in record:
                 large = Path(path), record, resolved, backend, choose_device(device)
                 return cast(Self, LargeGraphModel.read(*large))

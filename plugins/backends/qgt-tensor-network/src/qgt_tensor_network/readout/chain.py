@@ -141,13 +141,14 @@ def chain_values(chain: list[Array], order: Sequence[int], words: Sequence[Word]
     needed_until: dict[Any, int] = {(): 0}
     for index, (word, qubits) in enumerate(words):
         ending: tuple[Any, ...] = ()
-        *inner, last = sorted(zip(map(place.get, qubits), word, strict=True), reverse=True)
+        *inner, last = sorted(zip((place[q] for q in qubits), word, strict=True), reverse=True)
         for (at, letter), following in zip(inner, [*inner, last][1:], strict=True):
             opening[at][letter].add(ending)
             ending = (at, letter, ending)
             needed_until[ending] = min(needed_until.get(ending, at), following[0])
         closing[last[0]][last[1]].append((index, ending))
-    values, endings, matrices = np.zeros(len(words)), [()], np.ones((1, 1, 1), chain[0].dtype)
+    endings: list[Any] = [()]
+    values, matrices = np.zeros(len(words)), np.ones((1, 1, 1), chain[0].dtype)
     for at in reversed(range(len(chain))):
         tensor, row = chain[at], {ending: k for k, ending in enumerate(endings)}
         columns = tensor.reshape(-1, tensor.shape[2])

@@ -179,7 +179,8 @@ def evaluate(
     )
     _warn_unconverged(found.unconverged)
     means = {name: np.nanmean(values) for name, values in found.metrics.items()}
-    result = vars(found) | means | {"std": found.std, "optimistic": protocol == "authors"}
+    result: dict[str, Any] = vars(found) | means
+    result |= {"std": found.std, "optimistic": protocol == "authors"}
     result["scores"] = _nulls(found.scores)
     for name in ("metrics", "baseline_metrics"):
         result[name] = {metric: _nulls(values) for metric, values in result[name].items()}

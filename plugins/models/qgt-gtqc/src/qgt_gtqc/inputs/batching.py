@@ -128,7 +128,7 @@ def batch_edges(table: EdgeTable, nodes: NodeTable, indices: Array, device: torc
 
 def distance_channels(graphs: Sequence[Graph], mask: Array, device: torch.device) -> Tensor:
     """Gaussians of each pair's distance, centred every 0.2 from 0.8 to 6 Angstrom."""
-    positions = np.concatenate([graph.positions for graph in graphs])  # type: ignore[misc]
+    positions = np.concatenate([graph.positions for graph in graphs])
     points = torch.zeros((*mask.shape, positions.shape[1]), dtype=torch.float64)
     points[torch.from_numpy(mask)] = torch.from_numpy(positions)
     distances = torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").float()

@@ -29,7 +29,8 @@ def log_grid(count: int, largest: float = 1e4) -> tuple[float, ...]:
 
 def first_best(merits: ArrayLike) -> int:
     """The first position of the largest value; rounding does not break a tie."""
-    return int(np.argmax(np.asarray(merits) >= np.max(merits) - 1e-12))
+    values = np.asarray(merits)
+    return int(np.argmax(values >= values.max() - 1e-12))
 
 
 @dataclass(frozen=True)
