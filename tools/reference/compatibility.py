@@ -88,4 +88,5 @@ every cell, and checks that each "no" is refused before any work.
 
 The GTQC rows also hold for `qgt correlate` and for the `quantum-attention` aggregator in a kernel.
 GraphQNTK and MQT train through exact formulas and need no backend; their rows are the circuits
-behind those formulas, so only those take a backend. `braket-ahs` runs `ising` [roughly, if you ask](braket.md#neutral-atoms)."""
+behind those formulas, so only those take a backend.
+`braket-ahs` runs `ising` [roughly, if you ask](braket.md#neutral-atoms)."""

@@ -101,7 +101,7 @@ class QuantumModel(NodeLearner):
     def __init__(self, task: Task, seed: int = 0, **options: Any) -> None:
         _signature(**_PARAMETERS).bind(self, **options)
         self.task: Task = task
-        self.options: dict[str, Any] = {"preset": self.preset, "seed": seed} | options
+        self.options: dict[str, Any] = {"preset": self.preset, "seed": seed, **options}
         if Settings(**{k: v for k, v in self.options.items() if k not in _TRAIN_OPTIONS}).quantum:
             return
         if self.quantum and not options.get("aggregator"):
