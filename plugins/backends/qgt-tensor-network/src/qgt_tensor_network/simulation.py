@@ -9,7 +9,7 @@ from qgt_core import Array, Observable, Program
 from qgt_core.states import apply_matrix
 from qgt_tensor_network.gates import Gates, Unitary, exact_bond_dimension, light_cone
 from qgt_tensor_network.network import Network
-from qgt_tensor_network.readout.chain import as_chain, chain_values, narrow_order
+from qgt_tensor_network.readout.chain import as_chain, chain_values, least_link, narrow_order
 from qgt_tensor_network.readout.loops import girth, loop_effect
 from qgt_tensor_network.readout.trees import tree_values
 from qgt_tensor_network.refinement import Convergence, Level, ToleranceError, levels
@@ -131,7 +131,8 @@ class Simulation:
             error /= 10
         trimmed = {qubit: site.above(error / 8) for qubit, site in sites.items()}
         order, width = narrow_order(trimmed, _NARROW)
-        if width > _NARROW or (
+        too_wide = width > _NARROW or least_link(trimmed, order) > _WIDEST_LINK / 4
+        if too_wide or (
             width > _CHEAP_CHAIN
             and shortest >= _LONG_LOOP
             and self._loop_error(network) < 0.75 * self.tolerance

@@ -56,6 +56,17 @@ def narrow_order(sites: dict[int, Site], widest: float) -> tuple[list[int], floa
     return list(order), 2 ** min(most, 500)
 
 
+def least_link(sites: dict[int, Site], order: Sequence[int]) -> float:
+    """Roughly the fewest states that the chain's widest link needs: prod (sum lambda)**2."""
+    placed, now, most = set(), 1.0, 1.0
+    for qubit in order:
+        for neighbour, values in zip(*sites[qubit][1:], strict=True):
+            now *= float(values.sum()) ** (-2 if neighbour in placed else 2)
+        placed.add(qubit)
+        most = max(most, now)
+    return most
+
+
 def _likely_columns(matrix: Array, dropped: float) -> tuple[Array, float]:
     """The columns that hold nearly all the weight, and the weight of the others.
 
