@@ -6,6 +6,7 @@ With no section named, all run. Times are the least CPU time of repeated calls t
 functions, after compilation; for two threads and the GPU, the least wall time.
 Peers come from ``pip install --group bench``, and data sets from the
 folder in QGT_DATA. The exit status is 1 if a target is missed.
+Qulacs must be built from source, with Boost. Without it, double precision counts as missed.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "QGT_THREADS"):
@@ -112,7 +114,11 @@ def values(options):
         call = partial(measure_correlations, [graph], ANGLES, backend="fast", precision=precision)
         own, (result,) = ours(call)
         assert result.method == "state vector"
-        for peer, measures in itertools.product(PEERS[precision], (options.every, 0)):
+        rivals = [p for p in PEERS[precision] if p is not peers.qulacs or find_spec("qulacs")]
+        if len(rivals) < len(PEERS[precision]):
+            print("MISSED: Qulacs is not installed, so the next ratios may be too high")
+            MISSED.append("Qulacs")
+        for peer, measures in itertools.product(rivals, (options.every, 0)):
             name = peer.__name__ + ("" if measures else " + BLAS")
             times[name], found = best(peer(graph, ANGLES, precision, measures))
             # The peers' long sums drift in single precision.
